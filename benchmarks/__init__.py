@@ -1,0 +1,1 @@
+"""Measurements of voxmix beside its peers."""

@@ -1,0 +1,62 @@
+"""The `voxmix` command."""
+
+import argparse
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from voxmix import __version__
+from voxmix.cli import commands
+from voxmix.cli.terminal import show_messages
+from voxmix.core.errors import InputError
+
+BAD_INPUT = 2
+FAILED_CHECKS = 3
+INTERRUPTED = 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="voxmix",
+        description="Split MRI into CSF, grey matter and white matter.",
+        epilog="Exit status: 0 done, 2 bad usage or input, 3 the result failed its checks.",
+    )
+    parser.add_argument("--version", action="version", version=f"voxmix {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = import_module(f"{commands.__name__}.{found.name}")
+        about = module.__doc__ or ""
+        command = subparsers.add_parser(found.name, help=about.split("\n")[0], description=about)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    quiet = getattr(arguments, "quiet", False)
+    return run_command("voxmix", lambda: arguments.run(arguments), quiet)
+
+
+def run_command(program: str, command: Callable[[], int], quiet: bool = False) -> int:
+    """Run a command with messages on stderr, and turn what is not a bug into an exit status."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused threads are slow to start
+    # A scheduler's SIGTERM then clears unfinished files away, as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with show_messages(quiet):
+            return command()
+    except (InputError, OSError) as error:
+        print(f"{program}: error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except MemoryError:
+        print(f"{program}: error: not enough memory for this image.", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print(f"{program}: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,30 @@
+"""Segment one subject.
+
+Several images are contrasts of that subject.
+"""
+
+import argparse
+
+from voxmix.cli import FAILED_CHECKS, options
+from voxmix.cli.terminal import print_result
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_subject_options(parser)
+    options.add_method_options(parser)
+    options.add_output_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from voxmix.io.result_folder import result_files
+    from voxmix.io.staging import check_destination
+    from voxmix.pipeline.run import segment
+
+    folder, overwrite = arguments.output, arguments.overwrite
+    check_destination(folder, result_files(folder), overwrite)
+    result = segment(arguments.images, **options.segment_keywords(arguments))
+    result.save(
+        folder, report=not arguments.no_report, overwrite=overwrite, threads=arguments.threads
+    )
+    print_result(result, arguments.quiet)
+    return FAILED_CHECKS if result.status == "fail" else 0

@@ -1,0 +1,1 @@
+"""Many subjects: finding, running, resuming and summarising them."""

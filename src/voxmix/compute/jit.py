@@ -1,0 +1,94 @@
+"""Compile Python functions with numba, cache them safely and say so when compiling."""
+
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No `nnan` or `ninf`: comparisons with infinity must keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def inline(function: Function) -> Function:
+    """A scalar step that kernels call. It is compiled into them."""
+    return cast(Function, numba.njit(function, forceinline=True, **_OPTIONS))
+
+
+def kernel(function: Function) -> Function:
+    """A compiled loop, cached on disk. Each new dtype or layout of an argument compiles again."""
+    # Numba notices edits to the defining file only, and names its cache files after the function.
+    function.__qualname__ += "_" + _digest(sorted(_helper_files(function.__globals__, set())))
+    compiled = numba.njit(function, **_OPTIONS)
+    if not numba.config.DISABLE_JIT:
+        try:
+            compiled.enable_caching()
+        except RuntimeError:  # neither the install nor the home folder is writable
+            _cache_in_temporary_folder(compiled)
+    return cast(Function, compiled)
+
+
+def _helper_files(names: dict[str, Any], found: set[str]) -> set[str]:
+    """This file, and those of all compiled functions that a module imports, at any depth."""
+    found.add(__file__)
+    for value in list(names.values()):
+        helper = getattr(value, "py_func", None) if callable(value) else None
+        if helper and helper.__globals__ is not names and helper.__code__.co_filename not in found:
+            found.add(helper.__code__.co_filename)
+            _helper_files(helper.__globals__, found)
+    return found
+
+
+def _digest(files: list[str]) -> str:
+    return hashlib.sha256(b"".join(map(_source, files))).hexdigest()[:8]
+
+
+@cache
+def _source(file: str) -> bytes:
+    return Path(file).read_bytes()
+
+
+def _cache_in_temporary_folder(compiled: Any) -> None:
+    configured = numba.config.CACHE_DIR
+    try:
+        folder = Path(tempfile.gettempdir(), f"voxmix-cache-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        # The cache holds code: never load it from a folder that someone else could have written.
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            numba.config.CACHE_DIR = str(folder)
+            compiled.enable_caching()
+    except (AttributeError, OSError, RuntimeError):
+        pass  # nowhere to write: compile on every run
+    finally:
+        numba.config.CACHE_DIR = configured
+
+
+class _CompileNotice(event.Listener):
+    given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.given and event.data["dispatcher"].__module__.startswith("voxmix."):
+            self.given = True
+            logging.getLogger("voxmix").info(
+                "Compiling for this machine. This takes a few seconds, once."
+            )
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

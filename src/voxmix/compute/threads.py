@@ -1,0 +1,86 @@
+"""Run kernels on threads, with results that do not depend on how many there are.
+
+Work is cut into pieces whose bounds depend on the job alone, and partial results come back in
+order. Kernels release the GIL, so plain threads need none of numba's threading layers.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from voxmix.compute.cores import available_cores
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_count: ContextVar[int | None] = ContextVar("threads", default=None)
+_state = threading.local()
+
+
+def thread_count() -> int:
+    return _count.get() or available_cores()
+
+
+@contextmanager
+def use_threads(count: int | None) -> Iterator[None]:
+    """Run on `count` threads; None keeps the present number, at first all that are allowed."""
+    token = _count.set(count or thread_count())
+    try:
+        # BLAS would take every core of the node, and its sums depend on its thread count.
+        with threadpool_limits(1, user_api="blas"):
+            yield
+    finally:
+        _count.reset(token)
+
+
+def parallel_map(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """`[function(item) for item in items]` on threads. Nested calls run serially."""
+    pending = list(enumerate(items))
+    helpers = min(thread_count(), len(pending)) - 1
+    if helpers < 1 or getattr(_state, "busy", False):
+        return [function(item) for _, item in pending]
+    results: list[Any] = [None] * len(pending)
+    queue = iter(pending)
+
+    def work() -> None:
+        _state.busy = True
+        try:
+            for position, item in queue:
+                results[position] = function(item)
+        finally:
+            _state.busy = False
+            pending.clear()  # after an error or Ctrl-C the other threads stop too
+
+    pool = _pool(thread_count(), os.getpid())
+    futures = [pool.submit(work) for _ in range(helpers)]
+    try:
+        work()
+    finally:
+        wait(futures)
+    for future in futures:
+        future.result()
+    return results
+
+
+def parallel_range(
+    function: Callable[..., Value], count: int, *arguments: Any, step: int = 4
+) -> list[Value]:
+    """Call `function(start, stop, *arguments)` on each piece of `range(count)`, `step` long.
+
+    Adding the returned list in order gives the same sum at any thread count.
+    """
+    starts = range(0, count, step)
+    return parallel_map(lambda start: function(start, min(start + step, count), *arguments), starts)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads - 1, thread_name_prefix=f"voxmix-{process}")

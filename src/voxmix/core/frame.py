@@ -1,0 +1,70 @@
+"""The way from an input's grid to the working arrays and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nibabel.orientations import io_orientation
+
+from voxmix.core.scan import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A box of a grid, with axes running to superior, anterior and right, in that order.
+
+    Working in one axis order makes results independent of how a file was stored. This one is the
+    memory order of a RAS NIfTI file. A single slice has its axis of length 1 first.
+    """
+
+    grid: Grid
+    axes: tuple[int, ...]  # the grid's axis behind each working axis
+    steps: tuple[int, ...]  # -1 where a working axis runs against the grid's
+    box: tuple[slice, ...]
+
+    @classmethod
+    def whole(cls, grid: Grid) -> "Frame":
+        direction, sign = io_orientation(grid.affine).T
+        axes = sorted(range(3), key=lambda axis: (grid.shape[axis] > 1, -direction[axis]))
+        steps = tuple(int(sign[axis]) for axis in axes)
+        return cls(grid, tuple(axes), steps, tuple(slice(0, grid.shape[axis]) for axis in axes))
+
+    @classmethod
+    def around(cls, mask: np.ndarray, grid: Grid) -> "Frame":
+        """The smallest box that holds a non-empty mask."""
+        whole = cls.whole(grid)
+        turned = whole.view(mask)
+        plane = turned.any(axis=0)
+        hits = [turned.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)]
+        box = tuple(slice(int(hit.argmax()), len(hit) - int(hit[::-1].argmax())) for hit in hits)
+        return cls(grid, whole.axes, whole.steps, box)
+
+    @property
+    def spacing(self) -> tuple[float, float, float]:
+        # Headers hold float32, so the last digits would otherwise differ with the obliquity.
+        first, second, third = (float(f"{self.grid.spacing[axis]:.5g}") for axis in self.axes)
+        return first, second, third
+
+    @property
+    def affine(self) -> np.ndarray:
+        """Working indices to RAS millimetres."""
+        to_grid = np.zeros((4, 4))
+        to_grid[3, 3] = 1
+        for working, (axis, step, span) in enumerate(
+            zip(self.axes, self.steps, self.box, strict=True)
+        ):
+            to_grid[axis, working] = step
+            to_grid[axis, 3] = span.start if step > 0 else self.grid.shape[axis] - 1 - span.start
+        return self.grid.affine @ to_grid
+
+    def view(self, array: np.ndarray) -> np.ndarray:
+        """The box of an array on the grid, sharing its memory."""
+        flips = tuple(slice(None, None, step) for step in self.steps)
+        return array.transpose(self.axes)[flips][self.box]
+
+    def expand(self, array: np.ndarray, fill: float = 0) -> np.ndarray:
+        """A working array on the whole grid, with as many axes as the input had."""
+        whole = np.zeros(self.grid.shape, array.dtype, order="F")
+        if fill:
+            whole[...] = fill
+        self.view(whole)[...] = array
+        return whole[:, :, 0] if self.grid.ndim == 2 else whole

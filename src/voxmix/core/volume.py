@@ -1,0 +1,33 @@
+"""What a method is given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """What is known of the classes before the fit. Voxels are flat indices into the box."""
+
+    anchors: tuple[np.ndarray, ...]  # per class, voxels that mostly hold it, pure
+    layers: tuple[int, ...]  # the classes from outermost to innermost: neighbours touch
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Images on one grid, cropped to the mask's box. Methods must not write to these arrays.
+
+    Intensities are finite, in the input's own units and 0 outside the mask. A 2D image is one
+    slice, with its axis of length 1 first.
+    """
+
+    data: np.ndarray  # float32 (channels, *box), C order
+    mask: np.ndarray  # bool (*box), C order
+    spacing: tuple[float, float, float] = (1.0, 1.0, 1.0)  # mm
+    classes: int | None = 3  # None asks the method to choose
+    estimate_bias: bool = True  # false: keep the bias field at 1
+    seed: int = 0
+    init: np.ndarray | None = None  # uint8 (*box): starting labels 1..K, 0 where unknown
+    priors: np.ndarray | None = None  # float32 (K, *box), summing to 1 in the mask
+    missing: np.ndarray | None = None  # bool (channels, *box): `data` holds a stand-in there
+    anatomy: Anatomy | None = None  # brain mode only

@@ -1,0 +1,1 @@
+"""File formats and the layout of a result folder."""

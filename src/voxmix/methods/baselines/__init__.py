@@ -1,0 +1,1 @@
+"""Established methods that the published ones are compared with."""

@@ -1,0 +1,1 @@
+"""One subject, from files to a checked result."""

@@ -1,0 +1,112 @@
+"""`voxmix.segment`: read, prepare, fit, check."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from voxmix.compute.threads import use_threads
+from voxmix.core.result import Recipe
+from voxmix.io.read import Source
+from voxmix.pipeline.fitting import check_fit, fit_classes
+from voxmix.pipeline.inputs import read_inputs
+from voxmix.pipeline.options import Classes, choose_method, require_whole_number
+from voxmix.pipeline.prepare import prepare
+from voxmix.pipeline.segmentation import Segmentation
+
+
+def segment(
+    images: Source | Sequence[Source],
+    mask: Source | None = None,
+    method: str | None = None,
+    spacing: Sequence[float] | None = None,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    as_published: bool = False,
+    exclude: Source | None = None,
+    init: Source | None = None,
+    priors: Sequence[Source] | None = None,
+    contrast: str | Sequence[str] | None = None,
+    classes: Classes = None,
+    bias: bool = True,
+    series: int | Sequence[int] | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+) -> Segmentation:
+    """Segment one subject. Every image may be a path, a nibabel image or an array.
+
+    Args:
+        images: One image, or a list of contrasts of the same subject.
+        mask: The voxels to segment, or "nonzero". Default: the brain.
+        method: A name from `voxmix methods`. Default: "partial-volume", or "flgmm" with `classes`.
+        spacing: Voxel size in mm along each axis, for arrays and pictures. Default: 1.
+        parameters: Parameters of the method, by name.
+        as_published: Use the paper's own form of the method.
+        exclude: Lesions, which are left out of the fit and labelled 4.
+        init: Starting labels.
+        priors: Probability maps of CSF, GM and WM on the image's grid.
+        contrast: "t1", "t2", "pd" or "flair" for each image. Default: found from the data.
+        classes: A number or "auto" turns on generic mode, which assumes no brain.
+        bias: Whether to estimate a bias field.
+        series: The DICOM series number, or one for each folder.
+        threads: Default: the cores that affinity, Slurm and container limits allow.
+        seed: For the methods that draw random numbers.
+
+    Returns:
+        The result, even if it failed its checks: look at its `status`.
+
+    Raises:
+        InputError: An input or option cannot be used.
+    """
+    sources = list(images) if isinstance(images, list | tuple) else [images]
+    choice = choose_method(
+        method,
+        parameters,
+        as_published,
+        classes,
+        images=len(sources),
+        init=init is not None,
+        priors=priors is not None,
+    )
+    require_whole_number("--seed", seed, 0, 2**32 - 1)
+    if threads is not None:
+        require_whole_number("--threads", threads, 1, 1024)
+    timings: dict[str, float] = {}
+    with use_threads(threads):
+        with _timed("read", timings):
+            inputs = read_inputs(sources, mask, exclude, init, priors, spacing, series)
+        with _timed("prepare", timings):
+            subject = prepare(inputs, classes, contrast, bias, seed)
+        with _timed("fit", timings):
+            fit = fit_classes(subject, choice)
+        with _timed("check", timings):
+            checks = check_fit(subject, fit)
+    recipe = Recipe(
+        method=choice.name,
+        summary=choice.method.summary,
+        citations=choice.method.citations,
+        parameters=asdict(choice.parameters),
+        as_published=as_published,
+        seed=seed,
+        mask_source=subject.mask_source,
+        sources=inputs.provenance(),
+    )
+    return Segmentation(
+        frame=subject.frame,
+        values=subject.values,
+        region=subject.region,
+        fit=fit,
+        names=subject.class_names(len(fit.maps)),
+        inputs=subject.inputs,
+        recipe=recipe,
+        checks=checks,
+        timings=timings,
+    )
+
+
+@contextmanager
+def _timed(step: str, timings: dict[str, float]) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    timings[step] = round(time.perf_counter() - start, 4)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from voxmix.compute import cores
+from voxmix.compute.threads import parallel_map, parallel_range, use_threads
+
+
+@pytest.fixture
+def node(monkeypatch, tmp_path):
+    """A 64-core node with no limits, and the folder where its control groups live."""
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(cores, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(cores, "OWN_CGROUPS", tmp_path / "own")
+    for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"own": "0::/job/step", "job/cpu.max": "400000 100000", "job/step/cpu.max": "max 1"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_container_quotas_limit_the_cores(node, files, expected):
+    for name, text in files.items():
+        (node / name).parent.mkdir(parents=True, exist_ok=True)
+        (node / name).write_text(text)
+    assert cores.available_cores() == expected
+
+
+@pytest.mark.parametrize(("value", "expected"), [("5", 5), ("", 64), ("0", 64), ("128", 64)])
+def test_slurm_limits_the_cores(node, monkeypatch, value, expected):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", value)
+    assert cores.available_cores() == expected
+
+
+def test_sums_do_not_depend_on_the_thread_count():
+    values = np.random.default_rng(0).normal(size=10_001)
+    sums = set()
+    for threads in (1, 2, 5):
+        with use_threads(threads):
+            sums.add(sum(parallel_range(lambda a, b: values[a:b].sum(), len(values), step=97)))
+    assert len(sums) == 1
+    assert sums.pop() == pytest.approx(values.sum())
+
+
+def test_nested_maps_finish_and_errors_reach_the_caller():
+    with use_threads(3):
+        assert parallel_map(lambda n: sum(parallel_map(abs, range(n))), [3, 4, 5]) == [3, 6, 10]
+        with pytest.raises(ZeroDivisionError):
+            parallel_map(lambda n: 1 / n, [2, 1, 0, 3])
