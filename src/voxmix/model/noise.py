@@ -1,0 +1,33 @@
+"""Estimate the noise of an image from the image itself."""
+
+import numpy as np
+
+_BLOCKS = 60_000
+
+
+def noise_level(image: np.ndarray, mask: np.ndarray) -> float:
+    """Standard deviation of white noise, from 2 x 2 (x 2) blocks inside `mask`.
+
+    The all-high Haar coefficient of a block holds little but noise (Donoho and Johnstone 1994).
+    Blocks that straddle an edge are dropped by their other, independent coefficients. A trimmed
+    mean square takes the median's place, which few grey levels would quantise.
+    """
+    axes = [axis for axis, length in enumerate(image.shape) if length > 1]
+    step = max(1, round((image.size / 2.5 / _BLOCKS) ** (1 / max(len(axes), 1))))
+    corners = np.array(list(np.ndindex(*(2 if axis in axes else 1 for axis in range(3)))))
+    windows = [
+        tuple(
+            slice(shift, length - 1 + shift, step) if length > 1 else slice(None)
+            for shift, length in zip(corner, image.shape, strict=True)
+        )
+        for corner in corners
+    ]
+    whole = np.logical_and.reduce([mask[window] for window in windows])
+    if not axes or whole.sum() < 4:
+        return 0.0
+    blocks = np.array([image[window][whole] for window in windows], np.float64)
+    signs = 1.0 - 2 * corners[:, axes].T
+    slopes = np.square(signs @ blocks).sum(axis=0)
+    detail = np.square(signs.prod(axis=0) @ blocks)[slopes <= np.median(slopes)] / len(corners)
+    kept = np.sort(detail)[: max(1, int(0.95 * len(detail)))]
+    return float(np.sqrt(kept.mean() / 0.7588))  # a unit normal's mean square within 1.96 s.d.
