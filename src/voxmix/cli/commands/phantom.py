@@ -1,0 +1,39 @@
+"""Make a synthetic head with exact truth.
+
+Writes whole-head t1, t2 and pd images, the mask, the labels, and the csf, gm and wm fractions.
+"""
+
+import argparse
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="folder for the images")
+    add(
+        "--spacing", type=float, nargs="+", default=1.0, metavar="MM", help="1 or 3 voxel sizes (1)"
+    )
+    add("--noise", type=float, default=0.03, help="as a share of the brightest tissue (0.03)")
+    add("--bias", type=float, default=0.2, help="span of the field (0.2: from 0.9 to 1.1)")
+    add("--ventricles", type=float, default=1.0, help="their volume, in units of about 20 mL (1)")
+    add("--seed", type=int, default=0, metavar="N", help="chooses folds, fields and noise (0)")
+    add("--overwrite", action="store_true", help="replace an earlier phantom")
+    add("--quiet", action="store_true", help="print only warnings and errors")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from voxmix import phantom
+    from voxmix.io.phantom_folder import PHANTOM_FILES, write_phantom
+    from voxmix.io.staging import check_destination
+
+    folder = arguments.output
+    check_destination(folder, PHANTOM_FILES, arguments.overwrite)
+    head = phantom.make(
+        arguments.spacing, arguments.noise, arguments.bias, arguments.seed, arguments.ventricles
+    )
+    write_phantom(head, folder, arguments.overwrite)
+    if not arguments.quiet:
+        print(f"{folder}: {head.grid.describe()}")
+        for name, millilitres in head.volumes.items():
+            print(f"{name:<4}{millilitres:8.1f} mL")
+    return 0
