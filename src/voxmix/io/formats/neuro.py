@@ -1,0 +1,110 @@
+"""The formats that nibabel knows: NIfTI, Analyze, MGH, MINC and PAR/REC."""
+
+import bz2
+import logging
+import math
+from pathlib import Path
+from typing import IO, Any
+
+import nibabel
+import numpy as np
+from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.spatialimages import SpatialImage
+
+from voxmix.core.errors import InputError
+from voxmix.io.formats.geometry import nifti_geometry
+from voxmix.io.formats.image import (
+    DEFLATE_RATIO,
+    Image,
+    require_bytes,
+    require_real,
+    require_shape,
+)
+
+_FIRST_BUFFER_BYTES = 2**26
+_CHUNK_BYTES = 2**18
+_HEADER_REPAIRS = logging.Logger("nibabel repairs", logging.CRITICAL)  # not worth a message
+
+
+def read_nifti(path: Path, name: str) -> Image:
+    """A single NIfTI file, compressed or not, whatever its name says."""
+    with _open(path) as stream:
+        block = stream.read(nibabel.Nifti2Header.sizeof_hdr)
+    kind = nibabel.Nifti2Header if block[4:7] == b"n+2" else nibabel.Nifti1Header
+    if len(block) < kind.sizeof_hdr:
+        raise InputError("is truncated, or not NIfTI: it is shorter than a header.")
+    header = kind(block[: kind.sizeof_hdr], check=False)
+    if header["magic"] != kind.single_magic:
+        raise InputError("is not a NIfTI file, or its header is corrupt.")
+    shape = header.get_data_shape()
+    require_shape(shape)
+    if header["sform_code"] == 0 and not header["pixdim"][1:4][np.r_[shape, 1][:3] > 1].all():
+        raise InputError("has a voxel size of 0 in its header. Repair the header.")
+    header.check_fix(_HEADER_REPAIRS)
+    header.set_data_offset(max(header.get_data_offset(), kind.single_vox_offset))
+    affine, oriented = nifti_geometry(header, name)
+    return Image(_stored_voxels(ArrayProxy(str(path), header)), affine, header, oriented)
+
+
+def read_other(path: Path, name: str) -> Image:
+    return from_nibabel(nibabel.load(path), name)
+
+
+def from_nibabel(image: SpatialImage, name: str) -> Image:
+    require_shape(image.shape)
+    names = (
+        image.file_map[part].filename for part in ("header", "image") if part in image.file_map
+    )
+    files = tuple(Path(file) for file in names if file)
+    stored = image.dataobj
+    if type(stored) is ArrayProxy and isinstance(stored.file_like, str):
+        data = _stored_voxels(stored)
+    else:
+        if files and nibabel.is_proxy(stored):
+            require_bytes(math.prod(image.shape), files[-1].stat().st_size * DEFLATE_RATIO)
+        data = np.asanyarray(stored)
+    if not isinstance(image, nibabel.Nifti1Pair):
+        return Image(data, image.affine, oriented=image.affine is not None, files=files)
+    # A new image brings its header into line with an affine that was edited since loading.
+    header = type(image)(stored, image.affine, image.header).header
+    affine, oriented = nifti_geometry(header, name)
+    return Image(data, affine, header, oriented, files)
+
+
+def _stored_voxels(stored: Any) -> np.ndarray:
+    """What nibabel would load, but faster, with the checksum verified and without float64."""
+    require_real(stored.dtype)
+    with _open(Path(stored.file_like)) as stream:
+        stream.seek(stored.offset)
+        raw = _read_exactly(stream, math.prod(map(int, stored.shape)) * stored.dtype.itemsize)
+        while stream.read(_CHUNK_BYTES):  # the checksum comes last
+            pass
+    data = raw.view(stored.dtype).reshape(stored.shape, order=stored.order)
+    slope, intercept = float(stored.slope), float(stored.inter)
+    if (slope, intercept) == (1, 0):
+        return data
+    steps_survive = abs(intercept) < 2**16 * abs(slope)
+    scaled = data.astype(np.result_type(data, np.float32 if steps_survive else np.float64))
+    scaled *= slope
+    scaled += intercept
+    return scaled
+
+
+def _read_exactly(stream: Any, count: int) -> np.ndarray:
+    """The buffer grows with the bytes that arrive, so a false header cannot exhaust memory."""
+    buffer = np.empty(min(count, _FIRST_BUFFER_BYTES), np.uint8)
+    filled = 0
+    while filled < count and (read := stream.readinto(buffer[filled : filled + _CHUNK_BYTES])):
+        filled += read
+        if filled == len(buffer):
+            buffer.resize(min(count, 2 * filled), refcheck=False)
+    require_bytes(count, filled)
+    return buffer
+
+
+def _open(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        magic = file.read(3)
+    opener: Any = {b"\x1f\x8b\x08": igzip.open, b"BZh": bz2.open}.get(magic, open)
+    return opener(path, "rb")
