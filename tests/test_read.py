@@ -121,6 +121,12 @@ def test_a_slice_needs_no_thickness(tmp_path):
     assert read_scan(path).grid.voxel_ml == pytest.approx(0.004)
 
 
+def test_the_first_volume_on_request(tmp_path, caplog):
+    path = save(tmp_path / "a.nii.gz", np.stack([VOXELS, VOXELS + 1], axis=-1))
+    assert_original(read_scan(path, first_volume=True))
+    assert "first volume" in caplog.text
+
+
 def test_free_text_is_dropped(tmp_path):
     path = save(tmp_path / "a.nii", descrip="Doe", aux_file="Doe", db_name="Doe", intent_name="Doe")
     assert b"Doe" not in read_scan(path).grid.header.binaryblock

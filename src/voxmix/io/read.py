@@ -17,7 +17,7 @@ from voxmix.io.formats import geometry, neuro
 from voxmix.io.formats.image import Image, require_real, require_shape
 from voxmix.io.nifti import output_header
 
-Source: TypeAlias = str | os.PathLike[str] | SpatialImage | np.ndarray
+Source: TypeAlias = str | os.PathLike[str] | SpatialImage | np.ndarray | Scan
 
 _NIFTI = (".nii", ".nii.gz", ".nii.bz2")
 _NIBABEL = (".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".mnc.gz", ".par")
@@ -34,8 +34,14 @@ def read_scan(
     spacing: Sequence[float] | None = None,
     series: int | None = None,
     name: str = "array",
+    first_volume: bool = False,
 ) -> Scan:
-    """Read one image. `spacing` (mm) and `name` serve sources that carry none of their own."""
+    """Read one image. `spacing` (mm) and `name` serve sources that carry none of their own.
+
+    A 4D image is refused, but of a .nii or .nii.gz file `first_volume` takes the first.
+    """
+    if isinstance(source, Scan):
+        return source
     if isinstance(source, np.ndarray):
         with _blaming(name):
             require_shape(source.shape)
@@ -51,7 +57,7 @@ def read_scan(
     path = Path(source).expanduser()
     with _blaming(str(path)):
         if not path.is_dir() and not is_dicom(path):
-            return _read_file(path, path.name, spacing)
+            return _read_file(path, path.name, spacing, first_volume)
         from voxmix.io.formats.dicom import converted
 
         with converted(path, series) as (number, file):
@@ -67,12 +73,14 @@ def is_dicom(file: Path) -> bool:
         return name.endswith((".dcm", ".ima")) or stream.read(132)[128:] == b"DICM"
 
 
-def _read_file(path: Path, name: str, spacing: Sequence[float] | None) -> Scan:
+def _read_file(
+    path: Path, name: str, spacing: Sequence[float] | None, first_volume: bool = False
+) -> Scan:
     if path.stat().st_size == 0:
         raise InputError("is an empty file.")
     ending = path.name.lower()
     if ending.endswith(_NIFTI):
-        image = neuro.read_nifti(path, name)
+        image = neuro.read_nifti(path, name, first_volume)
     elif ending.endswith(_NIBABEL + COMPANION_ENDINGS):
         image = neuro.read_other(path, name)
     elif ending.endswith(_ITK):

@@ -27,7 +27,7 @@ _CHUNK_BYTES = 2**18
 _HEADER_REPAIRS = logging.Logger("nibabel repairs", logging.CRITICAL)  # not worth a message
 
 
-def read_nifti(path: Path, name: str) -> Image:
+def read_nifti(path: Path, name: str, first_volume: bool) -> Image:
     """A single NIfTI file, compressed or not, whatever its name says."""
     with _open(path) as stream:
         block = stream.read(nibabel.Nifti2Header.sizeof_hdr)
@@ -38,6 +38,10 @@ def read_nifti(path: Path, name: str) -> Image:
     if header["magic"] != kind.single_magic:
         raise InputError("is not a NIfTI file, or its header is corrupt.")
     shape = header.get_data_shape()
+    if first_volume and math.prod(shape[3:]) > 1:
+        logging.getLogger("voxmix").warning("%s: is 4D; using its first volume.", name)
+        shape = shape[:3]
+        header.set_data_shape(shape)
     require_shape(shape)
     if header["sform_code"] == 0 and not header["pixdim"][1:4][np.r_[shape, 1][:3] > 1].all():
         raise InputError("has a voxel size of 0 in its header. Repair the header.")
