@@ -1,0 +1,103 @@
+"""Coarse-to-fine ICM, which `wavelet-mrf` and its comparators `icm` and `mrmrf` share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import parameter
+from voxmix.core.progress import track
+from voxmix.core.volume import Volume
+from voxmix.methods._sites import Sites, board_of, held_class, known_voxels
+from voxmix.model.chessboard import Chessboard
+from voxmix.model.fill import fill_from_nearest
+from voxmix.model.icm import Gaussians, iterate
+from voxmix.model.kmeans import kmeans
+from voxmix.model.seeding import add_centres, histogram_peak
+
+PUBLISHED = {"covariance": "full", "beta": 0.5, "anchored": False}
+
+
+@dataclass(frozen=True)
+class IcmParameters:
+    beta: float | None = parameter(
+        0.3, "pull of each neighbour; auto estimates it", at_least=0, at_most=100
+    )
+    covariance: Literal["tied", "full"] = parameter("tied", "one for all classes, or one each")
+    seeding: Literal["roulette", "farthest"] = parameter(
+        "roulette", "how k-means picks its centres after the histogram's peak"
+    )
+    anchored: bool = parameter(True, "in brain mode, start from pure tissue and hold CSF's mean")
+    max_iterations: int = parameter(200, "most sweeps at each scale", at_least=1)
+
+
+def icm_board(volume: Volume) -> Chessboard:
+    """8 neighbours in a slice and 6 in a volume."""
+    return board_of(volume, diagonals=1 in volume.mask.shape)
+
+
+def filled_images(volume: Volume) -> list[np.ndarray]:
+    """The channels, extended outwards so that the background does not bleed into filters."""
+    return [
+        fill_from_nearest(image, known_voxels(volume, channel), volume.spacing)
+        for channel, image in enumerate(volume.data)
+    ]
+
+
+def coarse_to_fine(
+    scales: Iterable[tuple[Sites, float]], count: int, parameters: IcmParameters, seed: int
+) -> Fit:
+    """Fit `count` scales, each with its extra data weight; the last holds the images themselves."""
+    outcomes, previous = [], None
+    for sites, extra_weight in track(scales, "Scales", count):
+        anchors = sites.anchors() if parameters.anchored else None
+        if previous is None:
+            centres = _starting_centres(sites, anchors, parameters, np.random.default_rng(seed))
+            labels = sites.starting_labels(centres)
+        else:
+            labels = _handed_down(previous, sites.board)
+        means = np.pad(centres, [(0, 0), (0, len(sites.centres) - sites.channels)])
+        held = None
+        if anchors:
+            held, pure = held_class(centres, anchors)
+            means[held] = pure
+        tied = parameters.covariance == "tied"
+        model = Gaussians(sites.board, sites.features, labels, means, tied, held)
+        outcomes.append(iterate(model, parameters.beta, extra_weight, parameters.max_iterations))
+        centres = model.means[:, : sites.channels]
+        previous = sites.board, model.field.labels[sites.board.cells]
+    return sites.fit(
+        model.field.probabilities(model.coefficients(), 2 * outcomes[-1].beta),
+        model.means,
+        converged=outcomes[-1].converged,
+        iterations=sum(outcome.iterations for outcome in outcomes),
+        per_class={"covariances": model.covariances * np.outer(sites.spreads, sites.spreads)},
+        model={"scales": [outcome._asdict() for outcome in outcomes]},
+    )
+
+
+def _starting_centres(
+    sites: Sites,
+    anchors: list[np.ndarray] | None,
+    parameters: IcmParameters,
+    random: np.random.Generator,
+) -> np.ndarray:
+    if sites.volume.init is not None:
+        return sites.given_centres(random)
+    if anchors:
+        return np.array([np.median(pure[:, : sites.channels], axis=0) for pure in anchors])
+    points = sites.sample(sites.complete())[:, : sites.channels]
+    wheel = random if parameters.seeding == "roulette" else None
+    start = add_centres(points, histogram_peak(points)[None], sites.classes, wheel)
+    return kmeans(points, sites.classes, start=start)
+
+
+def _handed_down(previous: tuple[Chessboard, np.ndarray], board: Chessboard) -> np.ndarray:
+    """Labels for `board` from the scale before, whose grid is the same or half as fine."""
+    coarse, labels = previous
+    if coarse is board:
+        return labels
+    parents = np.ix_(*(np.arange(length) // 2 for length in board.shape))
+    return board.pack(coarse.unpack(labels[None])[0][parents])

@@ -1,0 +1,152 @@
+"""From a `Volume` to the sites of a Potts field and back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voxmix.core.errors import InputError
+from voxmix.core.fit import Fit
+from voxmix.core.volume import Volume
+from voxmix.model.chessboard import Chessboard
+from voxmix.model.kmeans import nearest
+from voxmix.model.potts import Field
+from voxmix.model.seeding import add_centres
+
+_SAMPLE = 10_000
+
+
+def known_voxels(volume: Volume, channel: int) -> np.ndarray:
+    return volume.mask if volume.missing is None else volume.mask & ~volume.missing[channel]
+
+
+def board_of(volume: Volume, diagonals: bool) -> Chessboard:
+    """Its first group of sites has every channel."""
+    missing = volume.missing
+    if missing is None:
+        missing = np.zeros((len(volume.data), 1, 1, 1), bool)
+    board = Chessboard(volume.mask, volume.spacing, missing, diagonals)
+    if not board.observed[0].all():
+        raise InputError("No voxel of the mask has data in every image. Leave an image out.")
+    return board
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """Standardised features on a board. The first of them are one intensity for each channel."""
+
+    volume: Volume
+    board: Chessboard
+    features: np.ndarray  # float32 (1 + features, sites), after a row of ones
+    centres: np.ndarray  # of each feature before standardising
+    spreads: np.ndarray
+
+    @classmethod
+    def of(
+        cls, volume: Volume, board: Chessboard, images: Iterable[np.ndarray], count: int
+    ) -> "Sites":
+        """Image f of the `count` must come from channel f modulo the number of channels."""
+        features = np.ones((1 + count, len(board)), np.float32)
+        centres, spreads = np.zeros((2, count))
+        for index, (row, image) in enumerate(zip(features[1:], images, strict=True)):
+            channel = index % len(volume.data)
+            row[:] = board.pack(image)
+            known = row if volume.missing is None else row[~board.pack(volume.missing[channel])]
+            centres[index] = known.mean(dtype=np.float64)
+            spreads[index] = known.std(dtype=np.float64, mean=centres[index])
+            if not spreads[channel]:
+                raise InputError(f"Image {channel + 1} is constant in the mask. Leave it out.")
+            row -= np.float32(centres[index])
+            # A detail band that holds only rounding error is dropped, not scaled up.
+            row /= np.float32(
+                spreads[index] if spreads[index] > 1e-5 * spreads[channel] else np.inf
+            )
+        return cls(volume, board, features, centres, spreads)
+
+    @property
+    def channels(self) -> int:
+        return len(self.volume.data)
+
+    @property
+    def classes(self) -> int:
+        assert self.volume.classes is not None
+        return self.volume.classes
+
+    def complete(self, among: np.ndarray | None = None) -> np.ndarray:
+        """Which sites have every channel, and are among the given voxels of the box."""
+        chosen = np.full(self.volume.mask.shape, among is None)
+        if among is not None:
+            chosen.put(among, True)
+        if self.volume.missing is not None:
+            chosen &= ~self.volume.missing.any(axis=0)
+        return np.flatnonzero(self.board.pack(chosen))
+
+    def sample(self, sites: np.ndarray) -> np.ndarray:
+        """(n, features) at an evenly spread share of `sites`."""
+        return self.features[1:, sites[:: 1 + len(sites) // _SAMPLE]].T.astype(np.float64)
+
+    def anchors(self) -> list[np.ndarray] | None:
+        """Features (n, features) of each tissue's anchors, outermost tissue first."""
+        anatomy = self.volume.anatomy
+        if anatomy is None:
+            return None
+        found = [self.sample(self.complete(anatomy.anchors[k])) for k in anatomy.layers]
+        return found if all(map(len, found)) else None
+
+    def given_centres(self, random: np.random.Generator) -> np.ndarray:
+        """The intensities of the classes in `volume.init`. Roulette places any that it lacks."""
+        sites = self.complete()
+        given = self.board.pack(self.volume.init)[sites]
+        members = [sites[given == k + 1] for k in range(self.classes)]
+        present = np.array([len(member) > 0 for member in members])
+        if not present.any():
+            raise InputError("The starting labels are all 0 in the mask. Check --init.")
+        centres = np.array(
+            [self.sample(m)[:, : self.channels].mean(axis=0) for m in members if len(m)]
+        )
+        centres = add_centres(self.sample(sites)[:, : self.channels], centres, self.classes, random)
+        return centres[np.argsort(np.argsort(~present, kind="stable"))]
+
+    def starting_labels(self, centres: np.ndarray) -> np.ndarray:
+        """`volume.init` where it has a label, and elsewhere the nearest centre."""
+        board = self.board
+        terms = np.array([(0, row) for row in range(1 + self.channels)])
+        field = Field(board, self.features, terms, len(centres), board.new_labels())
+        seen = board.observed[:, None] * centres
+        field.improve(np.dstack([-np.square(seen).sum(axis=2) / 2, seen]), coupling=0)
+        labels = field.labels[board.cells]
+        if self.volume.init is None:
+            return labels
+        given = board.pack(self.volume.init)
+        return np.where(given > 0, given, labels)
+
+    def in_units(self, intensities: np.ndarray) -> np.ndarray:
+        """Undo the standardising of (..., channels)."""
+        return self.centres[: self.channels] + self.spreads[: self.channels] * intensities
+
+    def fit(self, posteriors: np.ndarray, means: np.ndarray, **details: Any) -> Fit:
+        """The result for posteriors (K, sites) and standardised means."""
+        labels, best = np.ones(len(self.board), np.uint8), posteriors[0]
+        for k in range(1, len(posteriors)):
+            np.maximum(labels, (posteriors[k] > best) * np.uint8(k + 1), out=labels)
+            best = np.maximum(best, posteriors[k])
+        empty = sum(not (labels == k + 1).any() for k in range(len(posteriors)))
+        failure = f"{empty} of the {len(posteriors)} classes ended up empty. Try fewer classes."
+        return Fit(
+            maps=self.board.unpack(posteriors),
+            labels=self.board.unpack(labels[None])[0],
+            kind="posteriors",
+            means=self.in_units(means),
+            failure=failure if empty else None,
+            **details,
+        )
+
+
+def held_class(centres: np.ndarray, anchors: list[np.ndarray]) -> tuple[int, np.ndarray]:
+    """The class that is the outermost tissue, and the features at which its mean must stay.
+
+    A tight mask holds so little CSF that a free class would drift off into dark grey matter.
+    """
+    pure = np.median(anchors[0], axis=0)
+    return int(nearest(pure[None, : centres.shape[1]], centres)[0]), pure

@@ -1,0 +1,78 @@
+"""The multiresolution Markov random field on a decimated Haar pyramid."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pywt
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.volume import Anatomy, Volume
+from voxmix.methods._scales import (
+    PUBLISHED,
+    IcmParameters,
+    coarse_to_fine,
+    filled_images,
+    icm_board,
+)
+from voxmix.methods._sites import Sites
+
+_SHORTEST_AXIS = 4  # of a grid that is halved again
+
+
+@dataclass(frozen=True)
+class Parameters(IcmParameters):
+    levels: int = parameter(2, "wavelet levels", at_least=0, at_most=6)
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    scales = [(sites, 0.0) for sites in _pyramid(volume, parameters.levels)]
+    return coarse_to_fine(reversed(scales), len(scales), parameters, volume.seed)
+
+
+def _pyramid(volume: Volume, levels: int) -> Iterator[Sites]:
+    """The image, and then the signed bands of each level."""
+    yield Sites.of(volume, icm_board(volume), volume.data, len(volume.data))
+    images = np.array(filled_images(volume))
+    for _ in range(levels):
+        if max(volume.mask.shape) < _SHORTEST_AXIS:
+            return
+        axes = [1 + axis for axis, length in enumerate(volume.mask.shape) if length > 1]
+        bands = [band for _, band in sorted(pywt.dwtn(images, "haar", axes=axes).items())]
+        images = bands[0]
+        volume = _halved(volume, images)
+        features = np.concatenate(bands)
+        yield Sites.of(volume, icm_board(volume), features, len(features))
+
+
+def _halved(volume: Volume, data: np.ndarray) -> Volume:
+    """A coarse site is in the mask, or has a channel, if any of its children does."""
+    mask = _largest_child(volume.mask)
+    missing, anatomy = volume.missing, volume.anatomy
+    if missing is not None:
+        missing = np.array([mask & ~_largest_child(volume.mask & ~gap) for gap in missing])
+    if anatomy is not None:
+        children = (np.unravel_index(voxels, volume.mask.shape) for voxels in anatomy.anchors)
+        parents = (np.ravel_multi_index(np.array(at) // 2, mask.shape) for at in children)
+        anatomy = Anatomy(tuple(parents), anatomy.layers)
+    init = None if volume.init is None else volume.init[::2, ::2, ::2]
+    return replace(volume, data=data, mask=mask, missing=missing, init=init, anatomy=anatomy)
+
+
+def _largest_child(image: np.ndarray) -> np.ndarray:
+    image = np.pad(image, [(0, length % 2) for length in image.shape])
+    return np.max([image[z::2, y::2, x::2] for z, y, x in np.ndindex(2, 2, 2)], axis=0)
+
+
+METHOD = Method(
+    "Baseline: ICM from coarse to fine on a decimated Haar pyramid",
+    (
+        "Fan et al. (2021). Magnetic-resonance image segmentation based on improved variable "
+        "weight multi-resolution Markov random field in undecimated complex wavelet domain.",
+    ),
+    Parameters,
+    fit,
+    published=PUBLISHED,
+    multichannel=True,
+)

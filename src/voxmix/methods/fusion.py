@@ -1,0 +1,224 @@
+"""Bayesian fusion: one labelling for several images, each restored, with its uncertainty."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from voxmix.core.errors import InputError
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.progress import track
+from voxmix.core.volume import Volume
+from voxmix.methods._sites import Sites, board_of, held_class, known_voxels
+from voxmix.model.chains import matching_order, split_rhat
+from voxmix.model.gibbs import Chain, Model
+from voxmix.model.kmeans import kmeans
+from voxmix.model.noise import noise_level
+from voxmix.model.potts import Tally
+from voxmix.model.seeding import add_centres, squared_gaps
+
+_RHAT_LIMIT = 1.1
+_TOTAL_PULL = 4.0  # of all neighbours together, when beta is auto
+
+
+@dataclass(frozen=True)
+class Parameters:
+    beta: float | None = parameter(
+        None, "pull of each neighbour; auto is 1 in 2D and 2/3 in 3D", at_least=0, at_most=100
+    )
+    variance: Literal["tied", "class"] = parameter("tied", "one for each image, or for each class")
+    sampler: Literal["collapsed", "paper"] = parameter(
+        "collapsed", "whether the clean images are integrated out or drawn"
+    )
+    noise: Literal["fixed", "sample"] = parameter(
+        "fixed", "keep the noise level, or draw it (with sampler=paper)"
+    )
+    noise_sd: float | None = parameter(
+        None, "noise in image units, for every image; auto measures each", above=0
+    )
+    anchored: bool = parameter(True, "in brain mode, start from pure tissue and hold CSF's mean")
+    chains: int = parameter(2, "independent chains", at_least=1, at_most=16)
+    burn_in: int = parameter(40, "sweeps that each chain discards first", at_least=0)
+    sweeps: int = parameter(60, "sweeps that each chain keeps", at_least=4)
+    max_sweeps: int = parameter(
+        1000, "until R-hat is under 1.1, keep twice as many, up to this in all", at_least=4
+    )
+    smoothness: float = parameter(
+        0.0, "smooth the restored images within regions; try 1", at_least=0, at_most=100
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Draws:
+    """One run of every chain. Traces are (chains, sweeps, ...), with the classes matched."""
+
+    averages: np.ndarray  # (K + images, sites): the posteriors, then the restored images
+    traces: dict[str, np.ndarray]
+
+    @property
+    def rhat(self) -> dict[str, float]:
+        monitored = (name for name in self.traces if name != "noise")  # it is not identified
+        return {name: float(split_rhat(self.traces[name]).max()) for name in monitored}
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    if parameters.noise == "sample" and parameters.sampler == "collapsed":
+        raise InputError("The collapsed sampler needs noise=fixed. Add --set sampler=paper.")
+    sites = Sites.of(volume, board_of(volume, diagonals=False), volume.data, len(volume.data))
+    chains = _start_chains(sites, parameters)
+    for _ in track(range(parameters.burn_in), "Burn-in", parameters.burn_in):
+        for chain in chains:
+            chain.sweep()
+    done, length = parameters.burn_in, parameters.sweeps
+    while True:
+        draws = _sample(chains, length)
+        done, length = done + length, 2 * length
+        converged = max(draws.rhat.values()) < _RHAT_LIMIT
+        if converged or done + length > parameters.max_sweeps:
+            return _summarise(sites, draws, chains[0].model, parameters, converged, done)
+        del draws  # they were burn-in after all
+
+
+def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
+    anchors = sites.anchors() if parameters.anchored else None
+    noise = _noise_variances(sites, parameters.noise_sd)
+    beta = parameters.beta
+    chains = []
+    for random in np.random.default_rng(sites.volume.seed).spawn(parameters.chains):
+        centres = _starting_centres(sites, anchors, random)
+        mean_centre, mean_variance = np.zeros_like(centres), np.full_like(centres, 25)
+        if anchors:
+            held, pure = held_class(centres, anchors)
+            mean_centre[held], mean_variance[held] = pure, 1e-12
+        model = Model(
+            beta=_TOTAL_PULL / sites.board.weights.sum() if beta is None else beta,
+            noise=noise,
+            tied=parameters.variance == "tied",
+            collapsed=parameters.sampler == "collapsed",
+            noise_shape=len(sites.board) / 10 if parameters.noise == "sample" else None,
+            mean_centre=mean_centre,
+            mean_variance=mean_variance,
+        )
+        labels = sites.starting_labels(centres)
+        chains.append(Chain(model, sites.board, sites.features, labels, centres, random))
+    return chains
+
+
+def _noise_variances(sites: Sites, given: float | None) -> np.ndarray:
+    volume = sites.volume
+    levels = [
+        given or noise_level(image, known_voxels(volume, channel))
+        for channel, image in enumerate(volume.data)
+    ]
+    return np.maximum(np.square(levels / sites.spreads), 1e-6)
+
+
+def _starting_centres(
+    sites: Sites, anchors: list[np.ndarray] | None, random: np.random.Generator
+) -> np.ndarray:
+    """Different for each chain, so that R-hat can tell if they have not forgotten them."""
+    if sites.volume.init is not None:
+        return sites.given_centres(random)
+    if anchors:
+        return np.array([np.median(random.choice(pure, 25), axis=0) for pure in anchors])
+    points = sites.sample(sites.complete())
+    starts = (
+        add_centres(points, random.choice(points, 1), sites.classes, random) for _ in range(3)
+    )
+    tries = (kmeans(points, sites.classes, start=start, max_iterations=50) for start in starts)
+    return min(tries, key=lambda centres: squared_gaps(points, centres).sum())
+
+
+def _sample(chains: list[Chain], sweeps: int) -> _Draws:
+    """Average the full conditionals, which is less noisy than averaging the labels drawn."""
+    reference = chains[0].means
+    totals = np.zeros((sum(reference.shape), len(chains[0].field.board)), np.float32)
+    states = []
+    for _ in track(range(sweeps), "Sampling", sweeps):
+        for chain in chains:
+            order = matching_order(chain.means, reference)
+            state = {
+                "means": chain.means[order],
+                "log_variances": np.log(chain.totals[order]),
+                "noise": chain.noise,
+            }
+            chain.sweep(Tally(chain.expectations(order), totals))
+            sums, _, equal_pairs = chain.counts
+            states.append(state | {"sizes": sums[:, order, 0].sum(axis=0), "pairs": equal_pairs})
+    totals /= totals[: len(reference)].sum(axis=0)
+    by_chain = [states[first :: len(chains)] for first in range(len(chains))]
+    traces = {name: np.array([[s[name] for s in run] for run in by_chain]) for name in states[0]}
+    return _Draws(totals, traces)
+
+
+def _summarise(
+    sites: Sites, draws: _Draws, model: Model, parameters: Parameters, converged: bool, done: int
+) -> Fit:
+    posteriors, restored = np.split(draws.averages, [sites.classes])
+    traces = draws.traces
+    means, noise = traces["means"].mean(axis=(0, 1)), traces["noise"].mean(axis=(0, 1))
+    totals = np.exp(traces["log_variances"]).mean(axis=(0, 1))
+    sums = posteriors.sum(axis=1, dtype=np.float64)
+    low, high = np.quantile(traces["sizes"], [0.025, 0.975], axis=(0, 1))
+    result = sites.fit(
+        posteriors,
+        means,
+        converged=converged,
+        iterations=done,
+        per_class={
+            "standard_deviations": np.sqrt(totals) * sites.spreads,
+            "size_traces": np.moveaxis(traces["sizes"], 2, 0).astype(int),
+            "mean_traces": np.moveaxis(sites.in_units(traces["means"]), 2, 0),
+        },
+        model={"beta": model.beta, "noise_sd": np.sqrt(noise) * sites.spreads, "rhat": draws.rhat},
+        # A count that hardly varies can leave its own mean outside its quantiles.
+        voxel_intervals=np.column_stack([np.minimum(low, sums), np.maximum(high, sums)]),
+    )
+    for channel, row in enumerate(restored):
+        if parameters.smoothness:
+            row[:] = _smoothed(sites, channel, result.labels, means, totals, noise, parameters)
+        row *= np.float32(sites.spreads[channel])
+        row += np.float32(sites.centres[channel])
+    names = ["restored", *(f"restored-{number}" for number in range(2, sites.channels + 1))]
+    result.images.update(zip(names, sites.board.unpack(restored), strict=True))
+    entropy = sum(row * np.log(1 / row) for row in posteriors)  # no probability is ever 0
+    result.images["uncertainty"] = sites.board.unpack(entropy[None])[0]
+    return result
+
+
+def _smoothed(
+    sites: Sites,
+    channel: int,
+    labels: np.ndarray,
+    means: np.ndarray,
+    totals: np.ndarray,
+    noise: np.ndarray,
+    parameters: Parameters,
+) -> np.ndarray:
+    from voxmix.model.restoration import smooth_within_regions
+
+    volume, board = sites.volume, sites.board
+    level = means[:, channel].astype(np.float32)[board.pack(labels) - 1]
+    field = smooth_within_regions(
+        board.unpack((sites.features[1 + channel] - level)[None])[0],
+        labels,
+        totals[:, channel] - noise[channel],
+        known_voxels(volume, channel) / np.float32(noise[channel]),
+        parameters.smoothness,
+        volume.spacing,
+    )
+    return level + board.pack(field)
+
+
+METHOD = Method(
+    "One labelling for several contrasts by Gibbs sampling, with restored images and uncertainty",
+    (
+        "Feron and Mohammad-Djafari (2004). A hidden Markov model for image fusion and their "
+        "joint segmentation in medical image computing.",
+    ),
+    Parameters,
+    fit,
+    published={"variance": "class", "sampler": "paper", "noise": "sample", "anchored": False},
+    multichannel=True,
+)

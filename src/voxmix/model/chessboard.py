@@ -1,0 +1,120 @@
+"""The Potts neighbourhood of a mask, laid out so that a sweep over it vectorises."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from voxmix.compute.threads import parallel_map
+
+BLOCK = 640  # sites that are updated together; their working arrays fit in a 32 KiB cache
+VECTOR = 128  # bytes that one pass of a vectorised copy moves
+
+
+class Chessboard:
+    """The voxels of a mask as a list of sites, by colour and then by the channels that they lack.
+
+    No two neighbours share a colour, so all sites of a colour can be updated at once. Labels live
+    in `cells`: the box with a border of zeros, its even columns first and then its odd ones.
+    Successive sites of a row are then adjacent, and so are their neighbours in any one direction.
+
+    Attributes:
+        voxels, cells: Each site's flat index into the box, and into the labels.
+        odd_cells: The first cell of the odd columns.
+        offsets: (2, neighbours) from a cell to its neighbours, for even and for odd columns.
+            Neighbours n and -1 - n are opposite.
+        weights: Of each neighbour: 1 on a cubic grid, and less along a coarser axis.
+        observed: bool (groups, channels): the channels that each group of sites has.
+        runs: First site of each stretch of adjacent cells, and last the number of sites.
+        blocks: (blocks, 3): first run, end run and group. A block has at most `BLOCK` sites.
+        colours: First block of each colour, and last the number of blocks.
+    """
+
+    def __init__(
+        self,
+        mask: np.ndarray,
+        spacing: Sequence[float],
+        missing: np.ndarray,
+        diagonals: bool = False,
+    ) -> None:
+        """`missing` is bool (channels, *box), or (channels, 1, 1, 1) if nothing is missing."""
+        self.shape = mask.shape
+        inside = _as_cells(mask)
+        self.odd_cells = inside[0].size
+        steps, self.weights = _neighbours(mask.shape, spacing, diagonals)
+        self.offsets = np.array([_cell_offsets(steps, side, inside.shape) for side in (0, 1)])
+
+        side, z, y, _ = np.indices(inside.shape, np.uint8, sparse=True)
+        colour = side + 2 * (y % 2) + 4 * (z % 2) if diagonals else (side + y + z) % 2
+        codes = np.packbits(missing, axis=0, bitorder="little")[0]
+        patterns = np.flatnonzero(np.bincount(codes[mask])) if codes.any() else np.zeros(1, int)
+        self.observed = (patterns[:, None] >> np.arange(len(missing))) % 2 == 0
+        groups = [inside]
+        if len(patterns) > 1:
+            groups = [_as_cells(mask & (codes == pattern)) for pattern in patterns]
+        self._arrange(
+            [
+                [np.flatnonzero(group & (colour == shade)).astype(np.int32) for group in groups]
+                for shade in np.unique(colour)
+            ]
+        )
+        indices = np.arange(mask.size, dtype=np.int32).reshape(mask.shape)
+        self.voxels = _as_cells(indices).take(self.cells)
+
+    def _arrange(self, cells_by_colour: list[list[np.ndarray]]) -> None:
+        """Cut the cells of each colour and group into blocks, and those into runs."""
+        self.cells = np.concatenate([*itertools.chain(*cells_by_colour)])
+        starts: list[int] = []
+        groups: list[int] = []
+        self.colours, site = [0], 0
+        for cells_by_group in cells_by_colour:
+            for group, cells in enumerate(cells_by_group):
+                starts += range(site, site + len(cells), BLOCK)
+                groups += [group] * (len(starts) - len(groups))
+                site += len(cells)
+            self.colours.append(len(starts))
+        self.runs = np.union1d([*starts, site], np.flatnonzero(np.diff(self.cells) != 1) + 1)
+        bounds = np.searchsorted(self.runs, [*starts, site])
+        self.blocks = np.column_stack([bounds[:-1], bounds[1:], groups])
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def pack(self, image: np.ndarray) -> np.ndarray:
+        """The value of an image at each site."""
+        return image.take(self.voxels)
+
+    def unpack(self, rows: np.ndarray) -> np.ndarray:
+        """Images (n, *box) from values (n, sites), with 0 outside the mask."""
+        images = np.zeros((len(rows), *self.shape), rows.dtype)
+        parallel_map(lambda n: images[n].put(self.voxels, rows[n]), range(len(rows)))
+        return images
+
+    def new_labels(self, at_sites: np.ndarray | int = 1) -> np.ndarray:
+        """A label array for `potts.sweep`. Read it back as `labels[board.cells]`."""
+        labels = np.zeros(2 * self.odd_cells + VECTOR, np.uint8)
+        labels[self.cells] = at_sites
+        return labels
+
+
+def _as_cells(image: np.ndarray) -> np.ndarray:
+    """(2, planes, rows, columns / 2), with a border along each axis that has neighbours."""
+    border = [(1, 1) if length > 1 else (0, 0) for length in image.shape[:2]]
+    padded = np.pad(image, [*border, (2, 2 + image.shape[2] % 2)])
+    return np.stack([padded[..., 0::2], padded[..., 1::2]])
+
+
+def _neighbours(
+    shape: Sequence[int], spacing: Sequence[float], diagonals: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    moves = itertools.product(*((-1, 0, 1) if length > 1 else (0,) for length in shape))
+    most_axes = 3 if diagonals else 1
+    steps = np.array([move for move in moves if 0 < np.count_nonzero(move) <= most_axes])
+    closeness = np.linalg.norm(steps, axis=1) / np.linalg.norm(steps * spacing, axis=1)
+    return steps, closeness / closeness.max()
+
+
+def _cell_offsets(steps: np.ndarray, side: int, shape: Sequence[int]) -> np.ndarray:
+    _, planes, rows, columns = shape
+    along, other_side = np.divmod(side + steps[:, 2], 2)
+    return (((other_side - side) * planes + steps[:, 0]) * rows + steps[:, 1]) * columns + along

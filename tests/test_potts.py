@@ -1,0 +1,131 @@
+"""The shared neighbourhood and sweep, against slow twins."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+
+from voxmix.compute.threads import use_threads
+from voxmix.model import potts
+from voxmix.model.chessboard import Chessboard
+from voxmix.model.fill import fill_from_nearest
+from voxmix.model.potts import Field, estimate_coupling
+
+TERMS = np.array([(0, 0), (0, 1), (1, 1), (1, 2)])
+shapes = st.tuples(st.integers(1, 4), st.integers(1, 5), st.integers(2, 7))
+
+
+def random_field(shape, diagonals=False, spacing=(1, 1, 1), classes=3, gaps=0.3):
+    random = np.random.default_rng(shape)
+    mask = random.random(shape) > gaps
+    mask.flat[0] = True
+    board = Chessboard(mask, spacing, random.random((2, *shape)) < gaps, diagonals)
+    features = random.normal(size=(3, len(board))).astype(np.float32)
+    features[0] = 1
+    labels = board.new_labels(random.integers(1, classes + 1, len(board)))
+    field = Field(board, features, TERMS, classes, labels)
+    return field, random.normal(size=field.coefficient_shape)
+
+
+def label_image(field):
+    return field.board.unpack(field.labels[field.board.cells][None])[0]
+
+
+def groups(board):
+    return np.repeat(board.blocks[:, 2], np.diff(board.runs[board.blocks[:, :2]]).ravel())
+
+
+def support(labels, at, classes, diagonals=False, spacing=(1, 1, 1)):
+    """The weight of a voxel's neighbours in each class."""
+    finest = min(size for size, length in zip(spacing, labels.shape, strict=True) if length > 1)
+    weights = np.zeros(classes + 1)
+    for step in map(np.array, itertools.product((-1, 0, 1), repeat=3)):
+        inside = ((at + step >= 0) & (at + step < labels.shape)).all()
+        if inside and step.any() and (diagonals or np.abs(step).sum() == 1):
+            weight = finest * np.linalg.norm(step) / np.linalg.norm(step * spacing)
+            weights[labels[tuple(at + step)]] += weight
+    return weights[1:]
+
+
+@given(shapes, st.booleans(), st.sampled_from([(1, 1, 1), (3, 0.9, 1)]), st.integers(2, 5))
+def test_a_sweep_equals_updating_the_sites_one_by_one(shape, diagonals, spacing, classes):
+    field, coefficients = random_field(shape, diagonals, spacing, classes)
+    board, before = field.board, label_image(field)
+    terms = field.features[TERMS].prod(axis=1)
+    places = np.transpose(np.unravel_index(board.voxels, shape))
+
+    def scores(labels, site, group):
+        pull = 0.7 * support(labels, places[site], classes, diagonals, spacing)
+        return coefficients[group] @ terms[:, site] + pull
+
+    conditionals = [softmax(scores(before, *pair)) for pair in enumerate(groups(board))]
+    np.testing.assert_allclose(field.probabilities(coefficients, 0.7).T, conditionals, atol=1e-5)
+
+    expected, sums = before.copy(), np.zeros(coefficients.shape)
+    for site, group in enumerate(groups(board)):
+        best = scores(expected, site, group).argmax()
+        expected[tuple(places[site])] = best + 1
+        sums[group, best] += terms[:, site]
+    counts = field.improve(coefficients, 0.7)
+    np.testing.assert_array_equal(label_image(field), expected)
+    np.testing.assert_allclose(counts.sums, sums, atol=1e-4)
+    assert counts.changed == (expected != before).sum()
+    if not diagonals:
+        own = [support(expected, at, classes, False, spacing)[expected[*at] - 1] for at in places]
+        assert counts.equal_pairs == pytest.approx(sum(own) / 2)
+
+
+def test_a_tie_keeps_the_present_label():
+    field, coefficients = random_field((2, 5, 7))
+    assert field.improve(0 * coefficients, 0).changed == 0
+
+
+def test_draws_do_not_depend_on_the_thread_count():
+    found = []
+    for threads in (1, 3):
+        field, coefficients = random_field((40, 90, 101), gaps=0.01)
+        with use_threads(threads):
+            counts = field.draw(coefficients, 0.7, key=5)
+        found.append(field.labels.tobytes() + counts.sums.tobytes())
+    assert found[0] == found[1]
+
+
+def test_the_step_gives_the_same_draws_one_voxel_at_a_time():
+    """As a GPU would launch it; here the Python source runs uncompiled."""
+    field, coefficients = random_field((3, 4, 6))
+    board, before = field.board, field.labels.copy()
+    field.draw(coefficients, 0.7, key=9)
+    count = board.runs[board.blocks[board.colours[1], 0]]  # the sites of the first colour
+    cells = board.cells[:count]
+    around = before[cells + board.offsets[cells // board.odd_cells].T]
+    chosen, work = np.zeros(count, np.uint8), np.zeros((5, count), np.float32)
+    model = (field.features, TERMS, coefficients, 0.7, potts._DRAW, np.uint32(9))
+    state = (board.weights, around, before[cells], chosen, work)
+    step = getattr(potts.update_sites, "py_func", potts.update_sites)
+    for site in reversed(range(count)):
+        step(site, site + 1, 0, groups(board)[site], model, (np.zeros((4, 0, 0)), ()), state)
+    np.testing.assert_array_equal(chosen, field.labels[cells])
+
+
+@pytest.mark.parametrize("coupling", [0.3, 0.8])
+def test_the_coupling_of_a_simulated_field_is_recovered(coupling):
+    field, coefficients = random_field((1, 120, 120), gaps=0)
+    for key in range(60):
+        field.draw(0 * coefficients, coupling, key)
+    assert estimate_coupling(field, 10) == pytest.approx(coupling, abs=0.04)
+
+
+@given(shapes)
+def test_filling_takes_a_nearest_known_value(shape):
+    spacing = np.array([3, 1, 1.5])
+    known = np.random.default_rng(shape).random(shape) < 0.1
+    known.flat[-1] = True
+    filled = fill_from_nearest(np.arange(known.size).reshape(shape), known, spacing)
+    places = np.argwhere(np.ones(shape))
+    least = (np.abs(places[:, None] - np.argwhere(known)) @ spacing).min(axis=1)
+    sources = filled.astype(int).ravel()
+    assert known.take(sources).all()
+    np.testing.assert_allclose(np.abs(places - places[sources]) @ spacing, least)
