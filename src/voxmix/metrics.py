@@ -158,7 +158,7 @@ def _distance95(source: np.ndarray, target: np.ndarray, spacing: np.ndarray) -> 
 
     tree = KDTree(np.argwhere(target) * spacing, balanced_tree=False)
     apart = tree.query(np.argwhere(source & ~target) * spacing)[0]
-    return float(np.percentile(np.pad(apart, (0, np.count_nonzero(source & target))), 95))
+    return float(np.percentile(np.pad(apart, (0, int(np.sum(source & target)))), 95))
 
 
 def _errors(found: ArrayLike, truth: ArrayLike) -> np.ndarray:

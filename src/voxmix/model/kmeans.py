@@ -3,6 +3,7 @@
 import numpy as np
 
 from voxmix.core.errors import InputError
+from voxmix.model.histogram import weighted_quantiles
 
 
 def kmeans(
@@ -15,16 +16,14 @@ def kmeans(
     """Centres by Lloyd's algorithm, in rising order of the first channel.
 
     `points` is (n,) or (n, channels), and the centres are (count,) or (count, channels) to match.
-    Without `start` they begin at evenly spaced quantiles along the widest direction of the data.
+    Without `start`, two are tried along the widest direction of the data and the closer fit wins:
+    evenly spaced quantiles, and evenly spaced values, which do not crowd into a large background.
     """
     table = np.asarray(points, np.float64).reshape(len(points), -1)
     weights = np.ones(len(table)) if weights is None else np.asarray(weights, np.float64)
-    labels = _quantile_groups(table, weights, count) if start is None else nearest(table, start)
-    for _ in range(max_iterations):
-        centres = _centres(table, weights, labels, count)
-        previous, labels = labels, nearest(table, centres)
-        if np.array_equal(previous, labels):
-            break
+    starts = _first_groups(table, weights, count) if start is None else [nearest(table, start)]
+    fits = [_lloyd(table, weights, labels, count, max_iterations) for labels in starts]
+    centres, _ = min(fits, key=lambda fit: fit[1])
     return centres[np.argsort(centres[:, 0], kind="stable")].reshape(count, *np.shape(points)[1:])
 
 
@@ -39,12 +38,25 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _quantile_groups(table: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+def _first_groups(table: np.ndarray, weights: np.ndarray, count: int) -> list[np.ndarray]:
     centred = table - np.average(table, axis=0, weights=weights)
     direction = np.linalg.eigh((centred.T * weights) @ centred)[1][:, -1]
     along = centred @ (direction * np.copysign(1, direction[0]))
     levels = (np.arange(count) + 0.5) / count
-    return nearest(along, np.quantile(along, levels, weights=weights, method="inverted_cdf"))
+    low, high, *quantiles = weighted_quantiles(along, [0.005, 0.995, *levels], weights)
+    return [nearest(along, np.array(quantiles)), nearest(along, low + (high - low) * levels)]
+
+
+def _lloyd(
+    table: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int, max_iterations: int
+) -> tuple[np.ndarray, float]:
+    """The centres and their summed squared error."""
+    for _ in range(max_iterations):
+        centres = _centres(table, weights, labels, count)
+        previous, labels = labels, nearest(table, centres)
+        if np.array_equal(previous, labels):
+            break
+    return centres, float(weights @ np.square(table - centres[labels]).sum(axis=1))
 
 
 def _centres(table: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

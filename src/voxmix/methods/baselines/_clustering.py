@@ -1,0 +1,123 @@
+"""The one loop of all baselines: a class model, a membership rule and perhaps a bias field."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import parameter
+from voxmix.core.progress import track
+from voxmix.methods._image import SPREAD, Image
+from voxmix.methods.baselines._distances import Classes, Gaussians
+from voxmix.methods.baselines._fields import Field
+from voxmix.methods.baselines._rules import Rule, bayes
+from voxmix.methods.baselines._voxels import Voxels, neighbour_moments
+from voxmix.model.histogram import spread_sample
+
+WINDOW_MM = 10.0
+_MOST_VOXELS = 200_000
+
+
+@dataclass(frozen=True)
+class Stopping:
+    tolerance: float = parameter(
+        0.01, "stop when centres and bias move less, in 1/255 of the intensity range", above=0
+    )
+    max_iterations: int = parameter(500, "give up after this many", at_least=1)
+
+
+@dataclass(frozen=True)
+class Fuzzy(Stopping):
+    fuzzifier: float = parameter(2.0, "the exponent m: higher is softer", above=1, at_most=10)
+
+
+@dataclass(frozen=True)
+class Windowed(Stopping):
+    window: float | None = parameter(
+        None, "s.d. of the bias window in mm; auto is 10, and more in a large picture", above=0
+    )
+
+
+class Clustering:
+    """Classes and field are fitted to a histogram or a sample, and then applied to every voxel."""
+
+    def __init__(
+        self,
+        image: Image,
+        classes: Classes,
+        rule: Rule,
+        field: Field | None = None,
+        sample: np.ndarray | None = None,
+    ) -> None:
+        assert image.volume.classes
+        self.image, self.classes, self.rule, self.field = image, classes, rule, field
+        self.trace: list[float] = []
+        self.converged = False
+        values, weights = image.start(image.volume.classes)
+        classes.begin(Voxels(self._encoded(values)), weights)
+        self._near = None
+        if classes.uses_neighbours:
+            mask = image.volume.mask
+            self._near = neighbour_moments(self._encoded(image.box()[0]) * mask, mask)
+        if field or self._near:
+            sample = spread_sample(image.voxels if sample is None else sample, _MOST_VOXELS)
+            self.voxels = replace(self._at(sample), counts=len(image.voxels) / len(sample))
+        else:
+            self.voxels = Voxels(*image.summary)
+
+    def run(self, stopping: Stopping) -> "Clustering":
+        classes, field = self.classes, self.field
+        for _ in track(range(stopping.max_iterations), "Clustering"):
+            voxels = self.corrected(self.voxels)
+            shares = self.rule(classes.distances(voxels))
+            self.trace.append(float(np.mean(shares.energy * voxels.counts, dtype=np.float64)))
+            centres, moved = classes.centres, 0.0
+            weights = classes.update(voxels, shares.weights)
+            if field and self.image.volume.estimate_bias:
+                gains = field.gains
+                classes.centres = field.update(self.voxels, classes.centres, weights)
+                moved = SPREAD * field.blocks.mean(np.abs(field.gains - gains)).max()
+            moved = max(moved, np.abs(classes.centres - centres).max())
+            self.converged = bool(moved < stopping.tolerance)
+            if self.converged:
+                break
+        return self
+
+    def corrected(self, voxels: Voxels) -> Voxels:
+        return self.field.apply(voxels) if self.field else voxels
+
+    def maps(self) -> np.ndarray:
+        def memberships(voxels: np.ndarray) -> np.ndarray:
+            return self.rule(self.classes.distances(self.corrected(self._at(voxels)))).memberships
+
+        return self.image.classify(len(self.classes.centres), memberships)
+
+    def result(self) -> Fit:
+        image, classes, field, maps = self.image, self.classes, self.field, self.maps()
+        fit = Fit(
+            maps,
+            image.labels(maps),
+            "posteriors" if self.rule is bayes else "memberships",
+            (field.decode(classes.centres) if field else classes.centres) * image.units,
+            self.converged,
+            len(self.trace),
+            model={"objective": self.trace},
+        )
+        if field:
+            fit = image.with_bias(fit, field.blocks, field.gains)
+        elif isinstance(classes, Gaussians):
+            covariances = classes.covariances.T * np.outer(image.units, image.units)
+            fit = replace(fit, per_class={"weights": classes.weights, "covariances": covariances})
+        return image.judged(fit)
+
+    def _encoded(self, intensities: np.ndarray) -> np.ndarray:
+        return self.field.encode(intensities) if self.field else intensities
+
+    def _at(self, places: np.ndarray) -> Voxels:
+        voxels = Voxels(self._encoded(self.image.at(places)))
+        if self.field:
+            voxels = replace(voxels, blocks=self.field.blocks.of(places))
+        if self._near:
+            mean, variance = self._near
+            voxels = replace(voxels, near=mean[None, places], near_variance=variance[places])
+        return voxels

@@ -1,0 +1,35 @@
+"""The data that a baseline iterates on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from voxmix.model.blocks import window_sums
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """n voxels or histogram bins. Each class predicts `gain` times its centre."""
+
+    values: np.ndarray  # (C, n)
+    counts: np.ndarray | float = 1.0  # how many voxels each stands for
+    blocks: np.ndarray = field(default_factory=lambda: np.zeros(1, int))  # of the bias field
+    near: np.ndarray | None = None  # (C, n): the mean of the neighbours
+    near_variance: np.ndarray | float = 0.0  # their variance, summed over the channels
+    gain: np.ndarray | float = 1.0
+    gain_variance: np.ndarray | float = 0.0  # within the window
+
+
+def neighbour_moments(box: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Flat mean and variance of the 26 (2D: 8) neighbours in the mask, for a box that is 0 outside.
+
+    A voxel without neighbours stands in for them.
+    """
+    taps = [np.ones(3 if length > 1 else 1) for length in mask.shape]
+    counts = window_sums(mask, taps) - mask
+    alone = counts < 0.5
+    mean, square = (
+        np.where(alone, power, (window_sums(power, taps) - power) / (counts + alone))
+        for power in (box, box * box)
+    )
+    return mean.ravel(), np.maximum(square - mean * mean, 0).ravel()

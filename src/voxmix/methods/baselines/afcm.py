@@ -1,0 +1,37 @@
+"""Fuzzy c-means with a gain field that is penalised for slope and bend."""
+
+from dataclasses import dataclass
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Fuzzy
+from voxmix.methods.baselines._distances import Squares
+from voxmix.methods.baselines._fields import Gain
+from voxmix.methods.baselines._rules import fuzzy
+from voxmix.methods.baselines._smoothers import penalised
+
+
+@dataclass(frozen=True)
+class Parameters(Fuzzy):
+    slope_penalty: float = parameter(2e5, "on the squared gradient of the bias, per mm", above=0)
+    bend_penalty: float = parameter(2e8, "on its squared Laplacian", at_least=0)
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    image = Image(volume)
+    blocks = image.blocks(None, WINDOW_MM)
+    field = Gain(
+        image, blocks, penalised(blocks, parameters.slope_penalty, parameters.bend_penalty)
+    )
+    return Clustering(image, Squares(), fuzzy(parameters.fuzzifier), field).run(parameters).result()
+
+
+METHOD = Method(
+    "Baseline: adaptive fuzzy c-means, with a penalised bias field",
+    ("Pham and Prince (1999). Adaptive fuzzy segmentation of magnetic resonance images.",),
+    Parameters,
+    fit,
+    models_bias=True,
+)

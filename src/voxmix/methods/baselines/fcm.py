@@ -1,0 +1,24 @@
+"""Memberships that fall with the squared distance to each class centre."""
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.methods.baselines._clustering import Clustering, Fuzzy
+from voxmix.methods.baselines._distances import Squares
+from voxmix.methods.baselines._rules import fuzzy
+
+
+def fit(volume: Volume, parameters: Fuzzy) -> Fit:
+    return (
+        Clustering(Image(volume), Squares(), fuzzy(parameters.fuzzifier)).run(parameters).result()
+    )
+
+
+METHOD = Method(
+    "Baseline: fuzzy c-means",
+    ("Bezdek (1981). Pattern recognition with fuzzy objective function algorithms.",),
+    Fuzzy,
+    fit,
+    multichannel=True,
+)

@@ -1,0 +1,31 @@
+"""Fuzzy memberships with minus the log of a weighted Gaussian as the distance."""
+
+from dataclasses import dataclass
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.methods.baselines._clustering import Clustering, Stopping
+from voxmix.methods.baselines._distances import Gaussians
+from voxmix.methods.baselines._rules import fuzzy
+
+
+@dataclass(frozen=True)
+class Parameters(Stopping):
+    fuzzifier: float = parameter(1.1, "the exponent m; at 2 the classes merge", above=1, at_most=10)
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    return (
+        Clustering(Image(volume), Gaussians(), fuzzy(parameters.fuzzifier)).run(parameters).result()
+    )
+
+
+METHOD = Method(
+    "Baseline: fuzzy Gaussian mixture",
+    ("Tran and Wagner (1998). Fuzzy Gaussian mixture models for speaker recognition.",),
+    Parameters,
+    fit,
+    multichannel=True,
+)

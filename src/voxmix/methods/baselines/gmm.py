@@ -1,0 +1,25 @@
+"""A mixture of Gaussians, fitted by EM."""
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.methods.baselines._clustering import Clustering, Stopping
+from voxmix.methods.baselines._distances import Gaussians
+from voxmix.methods.baselines._rules import bayes
+
+
+def fit(volume: Volume, parameters: Stopping) -> Fit:
+    return Clustering(Image(volume), Gaussians(), bayes).run(parameters).result()
+
+
+METHOD = Method(
+    "Baseline: Gaussian mixture",
+    (
+        "Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM "
+        "algorithm.",
+    ),
+    Stopping,
+    fit,
+    multichannel=True,
+)

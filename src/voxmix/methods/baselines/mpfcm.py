@@ -1,0 +1,50 @@
+"""CLIC, continued with typicalities, a neighbour term and a share of the global fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Windowed
+from voxmix.methods.baselines._distances import Squares
+from voxmix.methods.baselines._fields import local_gain
+from voxmix.methods.baselines._rules import fuzzy, possibilistic
+
+
+@dataclass(frozen=True)
+class Parameters(Windowed):
+    neighbours: float = parameter(
+        0.5, "weight of the neighbours' distances", at_least=0, at_most=100
+    )
+    local: float = parameter(0.99, "share of the local fit in a distance", at_least=0, at_most=1)
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    image = Image(volume)
+    field = local_gain(image, image.blocks(parameters.window, WINDOW_MM))
+    classes = Squares(parameters.neighbours)
+    clustering = Clustering(image, classes, fuzzy(2), field)
+
+    classes.neighbours = 0  # CLIC first: it gives the start and each class's width
+    clustering.run(parameters)
+    distances = classes.distances(clustering.corrected(clustering.voxels))
+    widths = np.average(distances, axis=1, weights=fuzzy(2)(distances).weights + 1e-30)
+
+    classes.neighbours, field.local = parameters.neighbours, parameters.local
+    clustering.rule = possibilistic(np.maximum(widths, 1))
+    return clustering.run(parameters).result()
+
+
+METHOD = Method(
+    "Baseline: possibilistic fuzzy c-means with a bias field (reconstruction from an outline)",
+    (
+        "Ji, Sun and Xia (2011). A modified possibilistic fuzzy c-means clustering algorithm for "
+        "bias field estimation and segmentation of brain MR image.",
+    ),
+    Parameters,
+    fit,
+    models_bias=True,
+)

@@ -1,0 +1,39 @@
+"""Kernel fuzzy c-means on log intensities, with a neighbour term and a smoothed bias."""
+
+from dataclasses import dataclass
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Fuzzy, Windowed
+from voxmix.methods.baselines._distances import Kernels
+from voxmix.methods.baselines._fields import LogOffset
+from voxmix.methods.baselines._rules import fuzzy
+from voxmix.methods.baselines._smoothers import window
+
+
+@dataclass(frozen=True)
+class Parameters(Windowed, Fuzzy):
+    neighbours: float = parameter(
+        1.0, "weight of the neighbours' distances", at_least=0, at_most=100
+    )
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    image = Image(volume)
+    blocks = image.blocks(parameters.window, WINDOW_MM)
+    classes, field = Kernels(parameters.neighbours), LogOffset(image, blocks, window(blocks))
+    return Clustering(image, classes, fuzzy(parameters.fuzzifier), field).run(parameters).result()
+
+
+METHOD = Method(
+    "Baseline: spatially constrained kernel clustering (reconstruction from an outline)",
+    (
+        "Liao, Lin and Li (2008). MRI brain image segmentation and bias field correction based on"
+        " fast spatially constrained kernel clustering approach.",
+    ),
+    Parameters,
+    fit,
+    models_bias=True,
+)

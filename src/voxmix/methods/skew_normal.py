@@ -1,0 +1,111 @@
+"""A mixture of skew-normal densities on the histogram."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from voxmix.core.fit import Fit
+from voxmix.core.method import Method, parameter
+from voxmix.core.volume import Volume
+from voxmix.methods._image import Image
+from voxmix.model import skew_normal
+from voxmix.model.skew_normal import Fitter, Mixture
+
+_LEVELS = 1 << 14  # of the table from intensity to posteriors
+
+
+@dataclass(frozen=True)
+class Parameters:
+    labelling: Literal["posterior", "density"] = parameter(
+        "posterior", "density, the paper's rule, leaves out the class weights"
+    )
+    anchored: bool = parameter(True, "in brain mode, hold the classes to the purest tissue")
+    class_rule: Literal["peaks", "bic"] = parameter(
+        "peaks", "how --classes auto counts the classes"
+    )
+    reconstruction: Literal["hard", "soft"] = parameter(
+        "hard", "the mean of each voxel's class, or the means weighted by the posteriors"
+    )
+    bins: int = parameter(1024, "of the histogram", at_least=32, at_most=65536)
+    tolerance: float = parameter(1e-7, "stop when the mean log-likelihood rises less", above=0)
+    max_iterations: int = parameter(2000, "give up after this many", at_least=1)
+
+
+def fit(volume: Volume, parameters: Parameters) -> Fit:
+    image = Image(volume, parameters.bins)
+    data, unit = image.histogram, float(image.units[0])
+    classes, model = (volume.classes, {}) if volume.classes else _count(image, parameters)
+    values, groups = image.start(classes, skew_normal.peak_start(data, classes))
+    start = skew_normal.from_moments(values[0], groups)
+    estimate = Fitter(data).run(start, parameters.tolerance, parameters.max_iterations)
+    mixture = estimate.mixture
+
+    maps = _posteriors(image, mixture, parameters)
+    labels, means = image.labels(maps), (mixture.means * unit).astype(np.float32)
+    hard = parameters.reconstruction == "hard"
+    reconstructed = np.pad(means, (1, 0))[labels] if hard else np.tensordot(means, maps, 1)
+    result = Fit(
+        maps,
+        labels,
+        "posteriors",
+        mixture.means[:, None] * unit,
+        estimate.converged,
+        estimate.iterations,
+        images={"reconstructed": reconstructed},
+        per_class={
+            "weights": mixture.weights,
+            "locations": mixture.locations * unit,
+            "scales": mixture.scales * unit,
+            "shapes": mixture.shapes,
+        },
+        model=model | {"log_likelihood": np.array(estimate.trace) - np.log(unit)},
+    )
+    return image.judged(result)
+
+
+def _count(image: Image, parameters: Parameters) -> tuple[int, dict[str, Any]]:
+    """The number of classes by the chosen rule, and what both rules found."""
+    if image.volume.init is not None:
+        return int(image.volume.init.max()), {}
+    counts = {
+        rule: skew_normal.count_classes(image.histogram, by_bic=rule == "bic")
+        for rule in ("peaks", "bic")
+    }
+    logging.getLogger("voxmix").info(
+        "The histogram's peaks suggest %d classes and BIC %d; going by %s.",
+        *counts.values(),
+        parameters.class_rule,
+    )
+    return counts[parameters.class_rule], {"classes_by_rule": counts}
+
+
+def _posteriors(image: Image, mixture: Mixture, parameters: Parameters) -> np.ndarray:
+    low, high = image.limits[:, 0]
+    levels, step = np.linspace(low, high, _LEVELS, retstep=True)
+    paper = parameters.labelling == "density"
+    table, _ = skew_normal.posteriors(
+        (mixture.log_densities if paper else mixture.log_joint)(levels)
+    )
+    table = table.astype(np.float32)
+
+    def look_up(voxels: np.ndarray) -> np.ndarray:
+        places = (image.at(voxels)[0] - float(levels[0] - step / 2)) / float(step)
+        return table.take(places.astype(int), axis=1, mode="clip")
+
+    return image.classify(len(table), look_up)
+
+
+METHOD = Method(
+    "Skew-normal mixture on the histogram: the fastest, and can choose the number of classes",
+    (
+        "Vadaparthi, Yarramalle, Penumatsa and Murthy (2011). Segmentation of brain MRI images "
+        "using skew Gaussian distribution with K-means and EM algorithms.",
+        "Lin, Lee and Yen (2007). Finite mixture modelling using the skew normal distribution.",
+    ),
+    Parameters,
+    fit,
+    published={"labelling": "density", "anchored": False},
+    chooses_classes=True,
+)

@@ -1,0 +1,159 @@
+"""Gaussian mixtures whose weights, covariances and bias vary from place to place.
+
+Ji et al. (2012). Each update minimises one energy exactly in its own variables; the equations are
+in docs/methods/flgmm.md. The wide window works on blocks and the weights' window on voxels.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from voxmix.compute.threads import parallel_range
+from voxmix.model import gaussians
+from voxmix.model.blocks import FAINT, GAIN_LIMITS, Blocks, window_taps, with_margin, without_margin
+from voxmix.model.filters import separable_filter
+from voxmix.model.local_mixture_kernels import sum_features, update_weights, weight_costs
+
+_LEAST_PENALTY = 1e-6  # keeps a class defined in windows from which it is absent
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    weight_sigmas: np.ndarray  # voxels along each axis
+    fuzzifier: float = 1.0  # 1 selects the entropy rule
+    temperature: float = 1.0
+    weight_penalty: float = 0.0
+    covariance_penalty: float = 0.0
+    covariance: Literal["local", "class", "tied"] = "local"
+    bias: Literal["none", "shared", "separate"] = "separate"
+    held: tuple[int, ...] = ()  # classes that keep their starting centre
+
+
+class LocalMixture:
+    """The state of a fit. Arrays on blocks are (C, ..., K, blocks)."""
+
+    def __init__(
+        self,
+        data: np.ndarray,
+        labels: np.ndarray,
+        centres: np.ndarray,
+        blocks: Blocks,
+        settings: Settings,
+    ) -> None:
+        """`data` is float32 (C, *box), `labels` 1..K in the mask, `centres` (K, C)."""
+        self.blocks, self.settings, self.centres = blocks, settings, centres
+        self.gains = np.ones((len(data), len(blocks)))
+        self._origin = centres.mean(axis=0)  # keeps squares small enough for float32
+        self._data = data - self._origin.astype(np.float32)[:, None, None, None]
+        self._pairs = gaussians.feature_pairs(len(data))
+        self._taps = window_taps(labels.shape, settings.weight_sigmas)
+        padded = with_margin(labels)
+        self._mask = (padded > 0).astype(np.float32)
+        self._coverage = separable_filter(self._mask, self._taps)
+        self._weights = np.array([padded == k + 1 for k in range(len(centres))], np.float32)
+        self._costs = np.empty_like(self._weights)
+        moments = gaussians.Moments.of(self._sums())
+        self._pooled = moments.scatter(self._means()).sum(axis=(2, 3)) / moments.size.sum()
+        self.covariances = self._pooled[:, :, None, None]
+
+    def step(self) -> tuple[float, float]:
+        """One round of updates. Returns the energy and the change of membership, per voxel."""
+        settings, blocks = self.settings, self.blocks
+        energy = self._update_costs()
+        moments = gaussians.Moments.of(blocks.gather(self._sums()))
+        self.covariances = self._covariances(moments)
+        precisions, log_determinants = gaussians.invert(self.covariances)
+        pulls = gaussians.product(
+            precisions, moments.first + self._origin[:, None, None] * moments.size
+        )
+        stiffness = precisions * moments.size
+        if settings.bias != "none":
+            self._update_gains(stiffness, pulls, moments.size)
+        self._update_centres(stiffness, pulls)
+        if settings.covariance == "local":
+            misfit = log_determinants + np.einsum("ij...,ij->...", precisions, self._pooled)
+            energy += self._prior_size() @ (blocks.counts * misfit.sum(axis=0)) / 2
+        factors = blocks.smooth(gaussians.coefficients(self._means(), precisions, log_determinants))
+        totals = parallel_range(
+            update_weights,
+            len(blocks.numbers),
+            *(self._data, self._pairs, blocks.numbers, blocks.size, self._mask, self._costs),
+            np.concatenate([factors.reshape(-1, len(blocks)), [blocks.coverage]], dtype=np.float32),
+            np.float32(settings.fuzzifier),
+            np.float32(settings.temperature),
+            self._weights,
+            step=1,
+        )
+        cost, change = np.sum(totals, axis=0)
+        voxels = blocks.counts.sum()
+        return float((energy + cost) / voxels), float(change / 2 / voxels)
+
+    def memberships(self) -> np.ndarray:
+        """float32 (K, *box)."""
+        maps = without_margin(self._weights) ** (1 / self.settings.fuzzifier)
+        maps /= np.maximum(maps.sum(axis=0), np.float32(1e-30))
+        return maps
+
+    def _sums(self) -> np.ndarray:
+        """(F, K, blocks): the features summed over each block under each class's weights."""
+        blocks = self.blocks
+        sums = np.zeros((self._pairs.shape[1], len(self.centres), len(blocks)), np.float32)
+        arguments = (self._data, self._pairs, blocks.numbers, blocks.size, self._weights, sums)
+        parallel_range(sum_features, len(blocks.numbers), *arguments, step=1)
+        return sums
+
+    def _means(self) -> np.ndarray:
+        return self.gains[:, None] * self.centres.T[:, :, None] - self._origin[:, None, None]
+
+    def _update_costs(self) -> float:
+        """Minus the log of the local class weights, smoothed. Returns their penalty."""
+        for cost, weights in zip(self._costs, self._weights, strict=True):
+            cost[...] = separable_filter(weights, self._taps)
+        penalty = np.float32(max(self.settings.weight_penalty, _LEAST_PENALTY))
+        arguments = (self._costs, self._mask, self._coverage, penalty)
+        total = math.fsum(parallel_range(weight_costs, len(self._mask), *arguments))
+        for cost in self._costs:
+            cost[...] = separable_filter(cost, self._taps)
+        return total
+
+    def _prior_size(self) -> np.ndarray:
+        return max(self.settings.covariance_penalty, _LEAST_PENALTY) * self.blocks.coverage
+
+    def _covariances(self, moments: gaussians.Moments) -> np.ndarray:
+        scatter, size, prior = moments.scatter(self._means()), moments.size, self._prior_size()
+        if self.settings.covariance != "local":
+            axes = (-1,) if self.settings.covariance == "class" else (-2, -1)
+            scatter, size = (
+                np.sum(part * self.blocks.counts, axes, keepdims=True) for part in (scatter, size)
+            )
+            prior = np.array(_LEAST_PENALTY)
+        return (scatter + prior * self._pooled[:, :, None, None]) / (size + prior)
+
+    def _update_gains(self, stiffness: np.ndarray, pulls: np.ndarray, sizes: np.ndarray) -> None:
+        centres = self.centres
+        system = np.einsum("ijkb,ki,kj->ijb", stiffness, centres, centres)
+        target = np.einsum("ikb,ki->ib", pulls, centres)
+        faint = centres.T**2 @ sizes < FAINT**2 * self.blocks.coverage
+        if self.settings.bias == "shared":
+            system, target = system.sum(axis=(0, 1))[None, None], target.sum(axis=0)[None]
+            faint = faint.all(axis=0, keepdims=True)
+        gains = _solve(system, target, self.gains[: len(target)], faint)
+        self.gains = np.broadcast_to(np.clip(gains, *GAIN_LIMITS), self.gains.shape)
+
+    def _update_centres(self, stiffness: np.ndarray, pulls: np.ndarray) -> None:
+        gains, counts = self.gains, self.blocks.counts
+        system = np.einsum("ijkb,ijb->ijk", stiffness, gains * gains[:, None] * counts)
+        target = np.einsum("ikb,ib->ik", pulls, gains * counts)
+        held = np.isin(range(len(self.centres)), self.settings.held)
+        level = self.blocks.mean(gains)
+        self.centres = _solve(system, target, self.centres.T, held).T * level
+        self.gains = gains / level[:, None]
+
+
+def _solve(system: np.ndarray, target: np.ndarray, old: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """Many (C, C, ...) systems. Unknowns stay `old` where `keep` is set or nothing decides them."""
+    inertia = np.where(keep, 1e30, 1e-12)
+    damped = system + inertia * np.eye(len(system))[:, :, None]
+    return gaussians.product(gaussians.invert(damped)[0], target + inertia * old)
