@@ -54,7 +54,12 @@ class LocalMixture:
         self._coverage = separable_filter(self._mask, self._taps)
         self._weights = np.array([padded == k + 1 for k in range(len(centres))], np.float32)
         self._costs = np.empty_like(self._weights)
-        moments = gaussians.Moments.of(self._sums())
+        # Near the mask's edge the two windows hold different shares of it. Scaling the wide one to
+        # the other's share keeps the balance between class weights and intensities.
+        self._share = self._sums((self._coverage * self._mask)[None])[0, 0] / blocks.counts
+        self._balance = self._share / blocks.coverage
+        self._reach = blocks.smooth(self._balance)
+        moments = gaussians.Moments.of(self._sums(self._weights))
         self._pooled = moments.scatter(self._means()).sum(axis=(2, 3)) / moments.size.sum()
         self.covariances = self._pooled[:, :, None, None]
 
@@ -62,7 +67,7 @@ class LocalMixture:
         """One round of updates. Returns the energy and the change of membership, per voxel."""
         settings, blocks = self.settings, self.blocks
         energy = self._update_costs()
-        moments = gaussians.Moments.of(blocks.gather(self._sums()))
+        moments = gaussians.Moments.of(blocks.gather(self._sums(self._weights) * self._balance))
         self.covariances = self._covariances(moments)
         precisions, log_determinants = gaussians.invert(self.covariances)
         pulls = gaussians.product(
@@ -76,11 +81,12 @@ class LocalMixture:
             misfit = log_determinants + np.einsum("ij...,ij->...", precisions, self._pooled)
             energy += self._prior_size() @ (blocks.counts * misfit.sum(axis=0)) / 2
         factors = blocks.smooth(gaussians.coefficients(self._means(), precisions, log_determinants))
+        fields = [*factors.reshape(-1, len(blocks)) * self._balance, self._share]
         totals = parallel_range(
             update_weights,
             len(blocks.numbers),
             *(self._data, self._pairs, blocks.numbers, blocks.size, self._mask, self._costs),
-            np.concatenate([factors.reshape(-1, len(blocks)), [blocks.coverage]], dtype=np.float32),
+            np.array(fields, np.float32),
             np.float32(settings.fuzzifier),
             np.float32(settings.temperature),
             self._weights,
@@ -96,11 +102,11 @@ class LocalMixture:
         maps /= np.maximum(maps.sum(axis=0), np.float32(1e-30))
         return maps
 
-    def _sums(self) -> np.ndarray:
+    def _sums(self, weights: np.ndarray) -> np.ndarray:
         """(F, K, blocks): the features summed over each block under each class's weights."""
         blocks = self.blocks
-        sums = np.zeros((self._pairs.shape[1], len(self.centres), len(blocks)), np.float32)
-        arguments = (self._data, self._pairs, blocks.numbers, blocks.size, self._weights, sums)
+        sums = np.zeros((self._pairs.shape[1], len(weights), len(blocks)), np.float32)
+        arguments = (self._data, self._pairs, blocks.numbers, blocks.size, weights, sums)
         parallel_range(sum_features, len(blocks.numbers), *arguments, step=1)
         return sums
 
@@ -119,7 +125,7 @@ class LocalMixture:
         return total
 
     def _prior_size(self) -> np.ndarray:
-        return max(self.settings.covariance_penalty, _LEAST_PENALTY) * self.blocks.coverage
+        return max(self.settings.covariance_penalty, _LEAST_PENALTY) * self._reach
 
     def _covariances(self, moments: gaussians.Moments) -> np.ndarray:
         scatter, size, prior = moments.scatter(self._means()), moments.size, self._prior_size()
@@ -135,7 +141,7 @@ class LocalMixture:
         centres = self.centres
         system = np.einsum("ijkb,ki,kj->ijb", stiffness, centres, centres)
         target = np.einsum("ikb,ki->ib", pulls, centres)
-        faint = centres.T**2 @ sizes < FAINT**2 * self.blocks.coverage
+        faint = centres.T**2 @ sizes < FAINT**2 * self._reach
         if self.settings.bias == "shared":
             system, target = system.sum(axis=(0, 1))[None, None], target.sum(axis=0)[None]
             faint = faint.all(axis=0, keepdims=True)

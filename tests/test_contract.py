@@ -1,0 +1,158 @@
+"""What every registered method must do."""
+
+import dataclasses
+from functools import cache
+
+import numpy as np
+import pytest
+
+import voxmix
+from voxmix import methods, metrics, phantom
+
+NAMES = methods.names()
+SPACING = (2.0, 2.0, 3.0)
+
+
+def having(ability, wanted=True):
+    return [name for name in NAMES if bool(getattr(methods.load(name), ability)) == wanted]
+
+
+every = pytest.mark.parametrize("name", NAMES)
+generic = pytest.mark.parametrize("name", having("needs_anatomy", False))
+
+
+@cache
+def head():
+    return phantom.make(SPACING, noise=0.02, bias=0.1)
+
+
+def segment_head(name, image=None, **options):
+    image = head().images["t1"] if image is None else image
+    return voxmix.segment(image, head().mask, name, SPACING, **options)
+
+
+reference = cache(lambda name: segment_head(name, threads=1))
+
+
+def tiles(shape, levels=(60, 120, 190), noise=6):
+    """Squares 10 voxels wide, of each level in turn."""
+    truth = sum(np.indices(shape) // 10) % len(levels)
+    image = np.take(levels, truth) + np.random.default_rng(0).normal(0, noise, shape)
+    return image, truth + 1
+
+
+def lowest_dice(labels, truth):
+    return min(row["dice"] for row in metrics.label_scores(labels, truth, distances=False).values())
+
+
+def assert_well_formed(result, mask):
+    maps = np.stack(list(result.maps.values()))
+    assert maps.dtype == np.float32
+    assert maps.min() >= 0
+    np.testing.assert_allclose(maps.sum(axis=0), mask, atol=1e-4)
+    assert result.labels.dtype == np.uint8
+    assert np.array_equal(result.labels > 0, mask)
+    assert result.labels.max() <= len(maps)
+    assert np.isfinite(result.fit.means).all()
+    assert result.bias.min() > 0
+    assert result.bias[mask].mean() == pytest.approx(1, abs=0.01)
+    assert np.all(result.bias[~mask] == 1)
+
+
+@every
+def test_a_brain_with_unequal_spacing(name):
+    result = reference(name)
+    assert_well_formed(result, head().mask)
+    assert result.status != "fail"
+    assert lowest_dice(result.labels, head().labels) > 0.7
+    assert result.volumes["total"] == pytest.approx(sum(head().volumes.values()), rel=1e-4)
+
+
+@every
+def test_a_slice_of_a_brain(name):
+    image, mask, truth = (a[:, :, 36] for a in (head().images["t1"], head().mask, head().labels))
+    result = voxmix.segment(image, mask, name, SPACING[:2])
+    assert_well_formed(result, mask)
+    assert lowest_dice(result.labels, truth) > 0.7
+
+
+@every
+def test_threads_and_voxels_outside_the_mask_change_no_byte(name):
+    image = np.where(head().mask, head().images["t1"], np.float32(5000))
+    image.setflags(write=False)
+    result, expected = segment_head(name, image, threads=3), reference(name)
+    assert np.array_equal(result.fit.maps, expected.fit.maps)
+    assert np.array_equal(result.labels, expected.labels)
+    assert np.array_equal(result.bias, expected.bias)
+
+
+@every
+def test_the_unit_of_intensity_does_not_matter(name):
+    result, expected = segment_head(name, head().images["t1"] * 3e-5), reference(name)
+    assert np.mean((result.labels != expected.labels)[head().mask]) < 0.005
+    np.testing.assert_allclose(result.fit.means, 3e-5 * expected.fit.means, rtol=0.005)
+
+
+@generic
+@pytest.mark.parametrize("shape", [(60, 50), (30, 30, 3), (30, 20, 20)])
+def test_any_image_gets_classes_by_rising_intensity(name, shape):
+    image, truth = tiles(shape)
+    result = voxmix.segment(image, method=name, classes=3)
+    assert_well_formed(result, np.ones(shape, bool))
+    assert result.status != "fail"
+    assert lowest_dice(result.labels, truth) > 0.9
+    np.testing.assert_allclose(result.fit.means[:, 0], (60, 120, 190), atol=15)
+
+
+@generic
+def test_an_image_without_noise_on_a_black_background(name):
+    image, truth = tiles((60, 50), noise=0)
+    image, truth = np.pad(image, 25), np.pad(truth, 25) + 1
+    result = voxmix.segment(image, method=name, classes=4)
+    assert_well_formed(result, np.ones(image.shape, bool))
+    assert lowest_dice(result.labels, truth) > 0.9
+
+
+@generic
+def test_more_classes_than_values_is_refused(name):
+    with pytest.raises(voxmix.InputError, match=r"distinct|values"):
+        voxmix.segment(tiles((40, 40), noise=0)[0], method=name, classes=5)
+
+
+@pytest.mark.parametrize("name", sorted({*having("uses_init")} - {*having("needs_anatomy")}))
+def test_a_class_that_empties_gives_no_nan_and_no_pass(name):
+    image, truth = tiles((60, 50), levels=(60, 190), noise=2)
+    init = truth.astype(np.uint8)
+    init[5, 9:11] = 3  # one voxel of each level: their mean is near no voxel
+    result = voxmix.segment(image, method=name, classes=3, init=init)
+    assert_well_formed(result, np.ones(image.shape, bool))
+    assert len(np.unique(result.labels)) == 3 or result.status != "pass"
+
+
+@pytest.mark.parametrize("name", having("uses_init"))
+def test_starting_labels_may_be_sparse(name):
+    init = head().labels * (np.random.default_rng(0).random(head().mask.shape) < 0.05)
+    result = segment_head(name, init=init.astype(np.uint8))
+    assert lowest_dice(result.labels, head().labels) > 0.7
+
+
+@pytest.mark.parametrize("name", having("multichannel"))
+def test_several_contrasts(name):
+    result = segment_head(name, [head().images["t2"], head().images["t1"]])
+    assert_well_formed(result, head().mask)
+    assert lowest_dice(result.labels, head().labels) > 0.6
+
+
+@pytest.mark.parametrize("name", having("models_bias"))
+def test_the_bias_field_can_be_switched_off(name):
+    assert np.ptp(reference(name).bias) > 0.03
+    assert np.all(segment_head(name, bias=False).bias == 1)
+
+
+@every
+def test_every_number_has_limits_that_refuse_nonsense(name):
+    method = methods.load(name)
+    assert method.summary
+    for item in dataclasses.fields(method.parameters):
+        with pytest.raises(voxmix.InputError, match=item.name):
+            method.configure({item.name: -3})
