@@ -2,10 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from voxmix.compute.threads import use_threads
 from voxmix.core.result import Result
 from voxmix.io.result_folder import write_result
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class Segmentation(Result):
@@ -20,9 +24,26 @@ class Segmentation(Result):
         threads: int | None = None,
     ) -> Path:
         """Write the result folder. Earlier results in it are replaced only with `overwrite`."""
+        pages = {"report.html": self._report} if report else {}
         with use_threads(threads):
-            write_result(self, Path(folder), overwrite, {})
+            write_result(self, Path(folder), overwrite, pages)
         return Path(folder)
+
+    def plot(self) -> "Image":
+        """Slices and their labels as a Pillow image: `.show()` or `.save()` it."""
+        from voxmix.report.figure import figure
+
+        return figure(self)
+
+    def _report(self) -> str:
+        from voxmix.report.subject_page import report_page
+
+        return report_page(self)
+
+    def _repr_html_(self) -> str:
+        from voxmix.report.subject_page import notebook_html
+
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         volumes = ", ".join(f"{name} {ml:.1f} mL" for name, ml in self.volumes.items())

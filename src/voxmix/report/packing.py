@@ -1,0 +1,58 @@
+"""Volumes as text that `slices.js` unpacks."""
+
+import base64
+import io
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+from PIL import Image
+
+from voxmix.core.result import Result
+from voxmix.report.colours import legend
+from voxmix.report.stage import Stage
+
+_MOST_VOXELS = 5e6
+
+
+def scene(
+    result: Result, layers: Callable[[Stage], dict[str, Any]], most_bytes: float
+) -> tuple[Stage, dict[str, Any]]:
+    """What a page's script draws from, on the finest stage where the `layers` fit."""
+    voxels = _MOST_VOXELS
+    while True:
+        stage = Stage(result, voxels)
+        packed = layers(stage)
+        if (size := len(json.dumps(packed))) <= most_bytes:
+            break
+        voxels = 0.8 * math.prod(stage.shape) * most_bytes / size
+    views = [asdict(view) for view in stage.views]
+    colours = list(legend(result).values())
+    return stage, {"shape": stage.shape, "views": views, "colours": colours, "layers": packed}
+
+
+def exact(volume: np.ndarray) -> dict[str, Any]:
+    """A uint8 volume, without loss."""
+    return {"deflated": base64.b64encode(isal_zlib.compress(volume.tobytes())).decode()}
+
+
+def lossy(volume: np.ndarray, quality: int) -> dict[str, Any]:
+    """A uint8 volume as one JPEG, with the slices across its shortest axis as tiles."""
+    axis = int(np.argmin(volume.shape))
+    tiles = np.moveaxis(volume, axis, 0)
+    count, height, width = tiles.shape
+    across = math.ceil(math.sqrt(count))
+    tiles = np.pad(tiles, ((0, -count % across), (0, 0), (0, 0)))
+    sheet = tiles.reshape(-1, across, height, width).swapaxes(1, 2).reshape(-1, across * width)
+    picture = data_url(Image.fromarray(sheet), "jpeg", quality=quality, optimize=True)
+    return {"picture": picture, "axis": axis, "across": across}
+
+
+def data_url(picture: Image.Image, kind: str, **options: Any) -> str:
+    file = io.BytesIO()
+    picture.save(file, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getbuffer()).decode()}"

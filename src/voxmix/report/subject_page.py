@@ -1,0 +1,101 @@
+"""`report.html`, and its short form for notebooks."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from voxmix.core.result import TISSUES, Result
+from voxmix.report import colours, wording
+from voxmix.report.figure import figure
+from voxmix.report.histogram import histograms
+from voxmix.report.packing import data_url, exact, lossy, scene
+from voxmix.report.pages import render
+from voxmix.report.stage import Stage
+
+_MOST_LAYER_BYTES = 2.8e6  # keeps the page under 3 MB
+_MOST_MAPS = 5  # with more classes, each is drawn from the labels
+_FIELD_LEVELS = 41
+
+
+@dataclass(frozen=True)
+class _Field:
+    """A bias field's range, and the gain that each of its levels stands for; 0 is outside."""
+
+    low: float
+    high: float
+
+    @property
+    def reach(self) -> float:
+        return float(np.log(max(self.high, 1 / max(self.low, 0.01), 1.05)))
+
+    @property
+    def gains(self) -> list[float]:
+        return [1, *np.exp(np.linspace(-self.reach, self.reach, _FIELD_LEVELS)).round(4).tolist()]
+
+    def levels(self, bias: np.ndarray) -> np.ndarray:
+        middle = (_FIELD_LEVELS - 1) / 2
+        steps = np.log(np.maximum(bias, 0.01)) * (middle / self.reach) + (middle + 1.5)
+        return steps.astype(np.uint8)
+
+
+def report_page(result: Result) -> str:
+    fields = []
+    if wording.has_bias(result):
+        biases = map(result.box_bias, range(len(result.values)))
+        fields = [_Field(float(bias.min()), float(bias.max())) for bias in biases]
+    stage, drawn = scene(result, partial(_layers, fields=fields), _MOST_LAYER_BYTES)
+    drawn |= {
+        "classes": len(result.names),
+        "gains": [field.gains for field in fields],
+        "fieldColours": [None, *colours.ramp(colours.DIVERGING, _FIELD_LEVELS).tolist()],
+    }
+    return render(
+        "report.html",
+        **_summary(result),
+        facts=wording.facts(result),
+        stage=stage,
+        scene=drawn,
+        brain=result.names == TISSUES,
+        images=[item.contrast.upper() if item.contrast else item.name for item in result.inputs],
+        histograms=histograms(result),
+        fields=fields,
+        field_ramp=colours.DIVERGING,
+        methods=wording.methods_paragraph(result),
+    )
+
+
+def notebook_html(result: Result) -> str:
+    return render("notebook.html", **_summary(result), picture=data_url(figure(result), "png"))
+
+
+def _summary(result: Result) -> dict[str, Any]:
+    return {
+        "result": result,
+        "title": wording.title(result),
+        "verdict": wording.VERDICTS[result.status],
+        "volumes": wording.volume_rows(result),
+        "legend": colours.legend(result),
+    }
+
+
+def _layers(stage: Stage, fields: list[_Field]) -> dict[str, Any]:
+    def shares(array: np.ndarray) -> dict[str, Any]:
+        return lossy(stage.show((array * np.float32(255)).astype(np.uint8)), quality=45)
+
+    result, fit = stage.result, stage.result.fit
+    layers = {"labels": exact(stage.show(result.box_labels))}
+    for channel in range(len(result.values)):
+        layers[f"image-{channel}"] = lossy(stage.grey(channel), quality=75)
+    for channel, field in enumerate(fields):
+        levels = field.levels(result.box_bias(channel)) * result.region
+        layers[f"bias-{channel}"] = exact(stage.show(levels))
+    if len(fit.maps) <= _MOST_MAPS:
+        # The second map follows from the others. In a brain it is GM, which has the most edges.
+        layers |= {f"map-{k + 1}": shares(item) for k, item in enumerate(fit.maps) if k != 1}
+    if (uncertainty := fit.images.get("uncertainty")) is not None:
+        layers["uncertainty"] = shares(uncertainty / (uncertainty.max() or 1))
+    elif not 1 < len(fit.maps) <= _MOST_MAPS:
+        layers["uncertainty"] = shares(np.clip(2 - 2 * fit.maps.max(axis=0), 0, 1) * result.region)
+    return layers
