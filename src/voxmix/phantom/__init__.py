@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import nibabel
 import numpy as np
+from nibabel.affines import from_matvec
 
 from voxmix.compute.threads import parallel_map, use_threads
 from voxmix.core.errors import InputError
@@ -83,7 +84,7 @@ def make(
         centre + size * (np.arange(count, dtype=np.float32) - (count - 1) / 2)
         for centre, size, count in zip(_VIEW_CENTRE, sizes, _shape(sizes), strict=True)
     ]
-    affine = nibabel.affines.from_matvec(np.diag(sizes), [axis[0] for axis in axes])
+    affine = from_matvec(np.diag(sizes), [axis[0] for axis in axes])
     folds, *streams = np.random.default_rng(seed).spawn(1 + len(INTENSITIES))
 
     def acquire(channel: int) -> tuple[np.ndarray, np.ndarray]:

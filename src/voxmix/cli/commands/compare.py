@@ -1,0 +1,58 @@
+"""Run several methods on one subject, side by side.
+
+Writes a table, a page of slices and each method's labels. With --truth the methods are scored.
+"""
+
+import argparse
+import logging
+
+from voxmix.cli import FAILED_CHECKS, options
+from voxmix.cli.terminal import print_table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_subject_options(parser)
+    add = parser.add_argument_group("comparison").add_argument
+    add(
+        "--methods",
+        "--method",
+        type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        action="extend",
+        metavar="NAME,NAME",
+        help="see 'voxmix methods' (default: all)",
+    )
+    add("--truth", metavar="LABELS", help="true labels: 1 CSF, 2 GM, 3 WM")
+    add(
+        "--set",
+        type=options.setting,
+        action="append",
+        metavar="[METHOD.]NAME=VALUE",
+        help="set a parameter of one method, or of all that have it",
+    )
+    options.add_model_options(parser)
+    options.add_output_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from voxmix.io.comparison_folder import COMPARISON_FILES, write_comparison
+    from voxmix.io.staging import check_destination
+    from voxmix.pipeline.compare import compare
+    from voxmix.report.comparison_page import comparison_page
+    from voxmix.report.wording import comparison_rows
+
+    folder, overwrite = arguments.output, arguments.overwrite
+    check_destination(folder, COMPARISON_FILES, overwrite)
+    keywords = options.segment_keywords(arguments)
+    comparison = compare(arguments.images, arguments.methods, arguments.truth, **keywords)
+    page = None if arguments.no_report else comparison_page(comparison)
+    write_comparison(comparison, folder, overwrite, page)
+    for entry in comparison.entries:
+        if entry.note:
+            level = logging.INFO if entry.status == "skipped" else logging.WARNING
+            logging.getLogger("voxmix").log(
+                level, "%s: %s: %s", entry.method, entry.status, entry.note
+            )
+    if not arguments.quiet:
+        print_table(comparison_rows(comparison), text_columns=2)
+    statuses = {entry.status for entry in comparison.entries}
+    return FAILED_CHECKS if "error" in statuses or not statuses & {"pass", "warn"} else 0

@@ -1,0 +1,160 @@
+"""Run several methods on one subject."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from voxmix import methods, metrics
+from voxmix.core.comparison import Comparison, Entry
+from voxmix.core.errors import InputError
+from voxmix.core.progress import track
+from voxmix.core.result import TISSUES, Result
+from voxmix.core.scan import Scan
+from voxmix.io.read import Source, read_scan
+from voxmix.pipeline.align import finest, on_grid
+from voxmix.pipeline.inputs import Inputs, read_inputs
+from voxmix.pipeline.options import MOST_CLASSES, Classes, choose_method
+from voxmix.pipeline.run import segment
+from voxmix.pipeline.scoring import as_labels
+
+
+def compare(
+    images: Sequence[Source],
+    names: Sequence[str] | None = None,
+    truth: Source | None = None,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    as_published: bool = False,
+    mask: Source | None = None,
+    exclude: Source | None = None,
+    init: Source | None = None,
+    priors: Sequence[Source] | None = None,
+    series: int | Sequence[int] | None = None,
+    **keywords: Any,
+) -> Comparison:
+    """Segment with each of the named methods, or with all. The keywords are those of `segment`."""
+    chosen = [] if names == ["all"] else list(dict.fromkeys(names or ()))
+    settings = _settings_by_method(chosen or methods.names(), parameters or {})
+    inputs = read_inputs(images, mask, exclude, init, priors, None, series)
+    known = None if truth is None else _true_labels(read_scan(truth), inputs, keywords)
+    asked: dict[str, Any] = {
+        "images": len(inputs.images),
+        "init": bool(inputs.init),
+        "priors": bool(priors),
+    }
+    entries, base, errors = [], None, []
+    for name, values in track(settings.items(), "Methods", len(settings)):
+        published = as_published and methods.load(name).published is not None
+        status = "error" if chosen else "skipped"
+        try:
+            choose_method(name, values, published, keywords.get("classes"), **asked)
+            status = "error"
+            result = segment(
+                inputs.images,
+                inputs.mask or mask,
+                name,
+                parameters=values,
+                as_published=published,
+                exclude=inputs.exclude,
+                init=inputs.init,
+                priors=inputs.priors or None,
+                **keywords,
+            )
+        except Exception as error:  # one method's failure must not lose the others' results
+            errors.append(error)
+            entries.append(Entry(name, status, f"{type(error).__name__}: {error}"))
+            continue
+        entries.append(_entry(result))
+        base = max(
+            base or result, result, key=lambda item: (len(item.names), item.status != "fail")
+        )
+    if base is None:
+        raise errors[0]
+    if known is None:
+        return Comparison(base, entries, _agreement(entries, base.region), None)
+    if base.names != TISSUES:
+        known = _by_rising_intensity(known, base, keywords.get("classes"))
+    entries = [_scored(entry, base, known) for entry in entries]
+    return Comparison(base, entries, _agreement(entries, base.region), base.frame.view(known))
+
+
+def _settings_by_method(
+    names: Sequence[str], parameters: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """`METHOD.NAME` goes to that method, and `NAME` to each that has it."""
+    known = {n: {f.name for f in dataclasses.fields(methods.load(n).parameters)} for n in names}
+    settings: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for key in sorted(parameters, key=lambda key: "." in key):  # the narrower setting wins
+        method, _, parameter = key.rpartition(".")
+        parameter = parameter.replace("-", "_")
+        takers = [name for name in names if method in ("", name) and parameter in known[name]]
+        if not takers:
+            listed = ", ".join(sorted(known.get(method) or set().union(*known.values())))
+            raise InputError(f"No compared method has the parameter {key!r}. They have: {listed}.")
+        for name in takers:
+            settings[name][parameter] = parameters[key]
+    for name, values in settings.items():
+        methods.load(name).configure(values)  # refuses a bad value before the long work
+    return settings
+
+
+def _true_labels(truth: Scan, inputs: Inputs, keywords: Mapping[str, Any]) -> np.ndarray:
+    labels = as_labels(on_grid(truth, finest(inputs.images).grid), MOST_CLASSES)
+    if labels is None or not labels.any():
+        raise InputError(f"{truth.name}: does not hold labels (1 to {MOST_CLASSES} whole numbers).")
+    if keywords.get("classes") is not None:
+        return labels
+    most = len(TISSUES) + bool(inputs.exclude)
+    if labels.min() < 0 or labels.max() > most or len(np.unique(labels[labels > 0])) < 2:
+        raise InputError(
+            f"{truth.name}: holds {', '.join(map(str, np.unique(labels)))}. "
+            "True labels must be 0 outside, 1 CSF, 2 GM and 3 WM."
+        )
+    return labels.astype(np.uint8)
+
+
+def _by_rising_intensity(truth: np.ndarray, base: Result, classes: Classes) -> np.ndarray:
+    """Number the true classes as generic mode numbers its own. 0 is a class if one is lacking."""
+    inside = base.fit.labels > 0
+    values, index = np.unique(base.frame.view(truth)[inside], return_inverse=True)
+    means = np.bincount(index, base.box_corrected()[inside]) / np.bincount(index)
+    if isinstance(classes, int) and np.count_nonzero(values) >= classes:
+        values, means = values[values != 0], means[values != 0]
+    numbered = np.zeros(truth.shape, np.uint8)
+    for label, value in enumerate(values[np.argsort(means)], 1):
+        numbered[truth == value] = label
+    return numbered * base.mask.reshape(truth.shape)
+
+
+def _entry(result: Result) -> Entry:
+    findings = [f"{c.name}: {c.message}" for c in result.checks if c.status != "pass"]
+    return Entry(
+        result.recipe.method,
+        result.status,
+        " ".join(findings),
+        result.box_labels,
+        result.timings["fit"],
+        result.volumes,
+    )
+
+
+def _scored(entry: Entry, base: Result, truth: np.ndarray) -> Entry:
+    if entry.labels is None:
+        return entry
+    found = base.frame.expand(entry.labels).reshape(truth.shape)
+    kept = ~base.frame.expand(base.box_labels != base.fit.labels).reshape(truth.shape)  # no lesions
+    dice = {
+        name: metrics.dice((found == label) & kept, (truth == label) & kept)
+        for label, name in enumerate(base.names, 1)
+    }
+    return dataclasses.replace(entry, dice=dice | {"mean": sum(dice.values()) / len(dice)})
+
+
+def _agreement(entries: list[Entry], region: np.ndarray) -> dict[str, dict[str, float]]:
+    voxels = {entry.method: entry.labels[region] for entry in entries if entry.labels is not None}
+    return {
+        method: {other: np.count_nonzero(own == its) / len(own) for other, its in voxels.items()}
+        for method, own in voxels.items()
+    }
