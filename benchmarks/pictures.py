@@ -2,8 +2,8 @@
 
     python -m benchmarks.pictures
 
-The real scan is a 3 T MPRAGE from neurolabusc/dcm_qa_philips_enh (BSD licence). The screenshot needs
-Playwright and a `chromium` on PATH.
+The real scan is a 3 T MPRAGE from neurolabusc/dcm_qa_philips_enh (BSD licence). The screenshot
+needs Playwright and a `chromium` on PATH.
 """
 
 import shutil

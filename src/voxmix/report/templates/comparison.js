@@ -12,7 +12,6 @@ function switchTo(view) {
 
 unpackLayers().then((layers) => {
   const reference = layers[canvases[0].dataset.layer];
-  for (const canvas of canvases) scrollWithWheel(canvas, controls.slice);
   redrawOnChange(() => {
     const view = scene.views[controls.view.value];
     if (view !== shownView) switchTo(view);

@@ -61,6 +61,17 @@ function drawField(pane, field) {
   pane.fill((i) => field[i] && pixel(...scene.fieldColours[field[i]]));
 }
 
+function scrollWithWheel(canvas, slider) {
+  const turn = (event) => {
+    const before = slider.value;
+    slider.valueAsNumber += Math.sign(event.deltaY);
+    if (slider.value === before) return; // at the last slice, the page scrolls on
+    event.preventDefault();
+    slider.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+  canvas.addEventListener("wheel", (event) => event.ctrlKey || turn(event), { passive: false });
+}
+
 function moveOnClick(canvas, view) {
   canvas.addEventListener("click", (event) => {
     const shares = [event.offsetY / canvas.clientHeight, event.offsetX / canvas.clientWidth];

@@ -100,17 +100,6 @@ class Pane {
   }
 }
 
-function scrollWithWheel(canvas, slider) {
-  const turn = (event) => {
-    const before = slider.value;
-    slider.valueAsNumber += Math.sign(event.deltaY);
-    if (slider.value === before) return; // at the last slice, the page scrolls on
-    event.preventDefault();
-    slider.dispatchEvent(new Event("input", { bubbles: true }));
-  };
-  canvas.addEventListener("wheel", (event) => event.ctrlKey || turn(event), { passive: false });
-}
-
 function redrawOnChange(draw) {
   document.addEventListener("input", draw);
   addEventListener("resize", draw);
