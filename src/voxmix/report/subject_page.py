@@ -58,7 +58,7 @@ def report_page(result: Result) -> str:
         stage=stage,
         scene=drawn,
         brain=result.names == TISSUES,
-        images=[item.contrast.upper() if item.contrast else item.name for item in result.inputs],
+        images=wording.image_names(result),
         histograms=histograms(result),
         fields=fields,
         field_ramp=colours.DIVERGING,

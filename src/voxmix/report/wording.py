@@ -18,13 +18,21 @@ _MASKS = {
 _MAPS = {
     "fractions": "partial-volume fractions",
     "posteriors": "posterior probabilities",
-    "memberships": "fuzzy memberships",
+    "memberships": "class memberships",
 }
 _CONTRASTS = {"t1": "T1-weighted", "t2": "T2-weighted", "pd": "proton-density", "flair": "FLAIR"}
 
 
 def title(result: Result) -> str:
     return " + ".join(item.name for item in result.inputs)
+
+
+def image_names(result: Result) -> list[str]:
+    """Short names that tell the images apart."""
+    names = [item.contrast.upper() if item.contrast else item.name for item in result.inputs]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name} ({number})" for number, name in enumerate(names, 1)]
 
 
 def facts(result: Result) -> dict[str, str]:
