@@ -21,7 +21,7 @@ def test_separable_filter_matches_scipy(shape):
 
 def test_depth_matches_scipy():
     mask = np.random.default_rng(0).random((12, 15, 9)) > 0.01
-    exact = ndimage.distance_transform_edt(np.pad(mask, 1), (1, 2, 1.5))[1:-1, 1:-1, 1:-1]
+    exact = ndimage.distance_transform_edt(mask, (1, 2, 1.5))
     np.testing.assert_allclose(depth(mask, (1, 2, 1.5), 4.2), np.minimum(exact, 4.2), rtol=1e-6)
 
 

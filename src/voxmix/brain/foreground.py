@@ -3,12 +3,16 @@
 import numpy as np
 
 
-def background_value(data: np.ndarray) -> float:
-    """The value that most of the image's corners hold; NaN counts as one value."""
-    corners = data[np.ix_(*[[0, -1]] * data.ndim)]
+def background_value(data: np.ndarray) -> float | None:
+    """The value that most of the image's corners hold, if there is one. It may be NaN."""
+    corners = data[np.ix_(*([0, -1] if length > 1 else [0] for length in data.shape))]
     values, counts = np.unique(corners, return_counts=True)
-    return float(values[counts.argmax()])
+    return float(values[counts.argmax()]) if counts.max() >= max(2, corners.size / 2) else None
 
 
 def foreground(data: np.ndarray) -> np.ndarray:
-    return (data != data.dtype.type(background_value(data))) & np.isfinite(data)
+    """All but the background and NaN. Negative and infinite values count."""
+    mask = data != data.dtype.type(background_value(data) or 0)
+    if data.dtype.kind == "f":
+        mask &= data == data
+    return mask

@@ -33,9 +33,9 @@ class Frame:
         """The smallest box that holds a non-empty mask."""
         whole = cls.whole(grid)
         turned = whole.view(mask)
-        plane = turned.any(axis=0)
+        plane = np.asarray(turned.any(axis=0))
         hits = [turned.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)]
-        box = tuple(slice(int(hit.argmax()), len(hit) - int(hit[::-1].argmax())) for hit in hits)
+        box = tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, hits))
         return cls(grid, whole.axes, whole.steps, box)
 
     @property

@@ -11,6 +11,7 @@ from voxmix.core.frame import Frame
 from voxmix.core.scan import Grid
 
 Status = Literal["pass", "warn", "fail"]
+MaskSource = Literal["given", "foreground", "extracted", "whole image"]
 STATUSES: tuple[Status, ...] = ("pass", "warn", "fail")
 TISSUES = ("CSF", "GM", "WM")
 LESION_LABEL = 4
@@ -47,7 +48,7 @@ class Recipe:
     parameters: dict[str, Any]
     as_published: bool
     seed: int
-    mask_source: Literal["given", "foreground", "extracted", "whole image"]
+    mask_source: MaskSource
     sources: dict[str, dict[str, str | None]]  # name and hash of the mask, priors and the like
 
 
@@ -56,6 +57,7 @@ class Result:
     """The fields hold arrays on the frame's box; the properties put them on the input's grid."""
 
     frame: Frame
+    whole: np.ndarray  # the first image as it was given, on the whole grid
     values: np.ndarray  # float32 (channels, *box): input minus offset in `region`, 0 outside
     region: np.ndarray  # bool (*box): the mask, lesions included
     fit: Fit  # leaves lesions out

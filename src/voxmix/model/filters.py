@@ -81,11 +81,9 @@ def _accumulate(
 def depth(mask: np.ndarray, spacing: Sequence[float] | np.ndarray, limit: float) -> np.ndarray:
     """Millimetres from each voxel to the nearest one outside `mask`, up to `limit`.
 
-    All beyond the box is outside, except across a single slice. Meant for coarse grids: the cost
-    grows with `limit` in voxels.
+    Only voxels of the box count. Meant for coarse grids: the cost grows with `limit` in voxels.
     """
-    margins = [(1, 1) if length > 1 else (0, 0) for length in mask.shape]
-    squared = np.pad(mask, margins) * np.float32(limit**2)
+    squared = mask * np.float32(limit**2)
     for axis, size in enumerate(spacing):
         before = np.ascontiguousarray(np.moveaxis(squared, axis, 0))
         after = before.copy()
@@ -94,7 +92,4 @@ def depth(mask: np.ndarray, spacing: Sequence[float] | np.ndarray, limit: float)
             np.minimum(after[shift:], before[:-shift] + cost, out=after[shift:])
             np.minimum(after[:-shift], before[shift:] + cost, out=after[:-shift])
         squared = np.moveaxis(after, 0, axis)
-    inside = tuple(
-        slice(low, length + low) for (low, _), length in zip(margins, mask.shape, strict=True)
-    )
-    return np.sqrt(squared[inside], order="C")
+    return np.sqrt(squared, order="C")

@@ -35,19 +35,21 @@ class PolynomialBasis:
         first *= third
         return first
 
-    def planes(self, coefficients: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """The field on planes `start` to `stop` of the box, float32."""
-        first, second, third = self.tables
-        cube = np.zeros([table.shape[1] for table in self.tables], np.float32)
+    def evaluate(self, coefficients: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
+        """The field where chosen rows of the three `tables` cross, float32."""
+        first, second, third = tables
+        cube = np.zeros([table.shape[1] for table in tables], np.float32)
         cube[tuple(self.orders.T)] = coefficients
-        return second @ np.tensordot(first[start:stop], cube, 1) @ third.T
+        return second @ np.tensordot(first, cube, 1) @ third.T
 
     def field(self, coefficients: np.ndarray) -> np.ndarray:
         """The field on the whole box, float32."""
         field = np.empty(self.shape, np.float32)
 
         def fill(start: int, stop: int) -> None:
-            field[start:stop] = self.planes(coefficients, start, stop)
+            field[start:stop] = self.evaluate(
+                coefficients, [self.tables[0][start:stop], *self.tables[1:]]
+            )
 
         parallel_range(fill, self.shape[0], step=8)
         return field

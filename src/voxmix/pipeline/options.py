@@ -20,6 +20,7 @@ class Choice:
     name: str
     method: Method
     parameters: Any
+    as_published: bool
 
 
 def choose_method(
@@ -49,7 +50,7 @@ def choose_method(
         if asked and not getattr(method, ability):
             able = [other for other in methods.names() if getattr(methods.load(other), ability)]
             raise InputError(f"{name} cannot use {request}. These methods can: {', '.join(able)}.")
-    return Choice(name, method, method.configure(settings or {}, as_published))
+    return Choice(name, method, method.configure(settings or {}, as_published), as_published)
 
 
 def require_whole_number(name: str, value: Any, low: int, high: int) -> None:

@@ -1,64 +1,141 @@
 """From scans to the `Volume` that a method fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from voxmix.brain.anatomy import CONTRASTS, Reading, anatomy_of, read_images
 from voxmix.brain.extraction import find_brain
+from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
-from voxmix.core.result import TISSUES, Input
+from voxmix.core.result import TISSUES, Input, MaskSource
+from voxmix.core.scan import Scan
 from voxmix.core.volume import Volume
-from voxmix.pipeline.align import align_contrasts, finest, on_grid
+from voxmix.pipeline.align import align_contrasts, finest
+from voxmix.pipeline.guides import marked_voxels, prior_maps, starting_labels
 from voxmix.pipeline.inputs import Inputs
-from voxmix.pipeline.options import Classes
+from voxmix.pipeline.intensities import condition, refuse_featureless
+from voxmix.pipeline.options import Classes, require_whole_number
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """All that does not depend on the method. Fields named as in `Result` go there."""
+
     frame: Frame
     volume: Volume
+    whole: np.ndarray
     values: np.ndarray
     region: np.ndarray
     inputs: tuple[Input, ...]
-    mask_source: Any
-    brain: bool
+    mask_source: MaskSource
+    sources: dict[str, dict[str, str | None]]
+    readings: list[Reading]  # one an image; none in generic mode
 
     def class_names(self, count: int) -> tuple[str, ...]:
-        return TISSUES if self.brain else tuple(f"class-{k + 1}" for k in range(count))
+        return TISSUES if self.readings else tuple(f"class-{k + 1}" for k in range(count))
 
 
 def prepare(
-    inputs: Inputs, classes: Classes, contrast: str | Sequence[str] | None, bias: bool, seed: int
+    inputs: Inputs,
+    classes: Classes = None,
+    contrast: str | Sequence[str] | None = None,
+    bias: bool = True,
+    seed: int = 0,
 ) -> Subject:
+    require_whole_number("--seed", seed, 0, 2**32 - 1)
+    brain = classes is None
+    contrasts = _contrasts(contrast, len(inputs.images))
+    if not brain and (inputs.exclude or inputs.priors or contrast):
+        raise InputError("--exclude, --priors and --contrast are for brains: drop --classes.")
+    for scan in inputs.images:
+        refuse_featureless(scan, brain)
     reference = finest(inputs.images)
-    grid = reference.grid
-    if inputs.mask:
-        mask, source = on_grid(inputs.mask, grid) > 0, "given"
-    elif inputs.mask_nonzero:
-        mask, source = reference.data != 0, "foreground"
-    elif classes is None:
-        mask, source = find_brain(reference)
-    else:
-        mask, source = np.ones(grid.shape, bool), "whole image"
-    frame = Frame.around(mask, grid)
-    region = np.ascontiguousarray(frame.view(mask))
+    mask, mask_source = _choose_mask(inputs, reference, brain)
     aligned = align_contrasts(inputs.images, reference, mask)
-    values = np.zeros((len(aligned), *region.shape), np.float32)
-    for channel, item in zip(values, aligned, strict=True):
-        np.copyto(channel, frame.view(item.scan.data), where=region)
-    missing = ~np.isfinite(values)
-    values[missing] = 0
+    frame = Frame.around(mask, reference.grid)
+    region = _with_data(frame.view(mask), [frame.view(item.scan.data) for item in aligned])
+    fitted = region
+    if inputs.exclude:
+        fitted = region & ~frame.view(marked_voxels(inputs.exclude, frame.grid))
+        if not fitted.any():
+            raise InputError(f"{inputs.exclude.name}: excludes the whole mask.")
+    alone = len(aligned) == 1
+    channels = [condition(item.scan, frame, region, fitted, brain, alone) for item in aligned]
+    values = _stack([channel.values for channel in channels])
+    untouched = all(channel.tamed is channel.values for channel in channels)
     volume = Volume(
-        values,
-        region,
+        values if untouched else _stack([channel.tamed for channel in channels]),
+        fitted,
         frame.spacing,
-        classes=None if classes == "auto" else classes or 3,
+        classes=None if classes == "auto" else classes or len(TISSUES),
         estimate_bias=bias,
         seed=seed,
-        init=inputs.init and frame.view(on_grid(inputs.init, grid)).astype(np.uint8, order="C"),
-        missing=missing if missing.any() else None,
+        init=starting_labels(inputs.init, frame, fitted, classes) if inputs.init else None,
+        priors=prior_maps(inputs.priors, frame, fitted) if inputs.priors else None,
+        missing=_missing([channel.missing for channel in channels]),
     )
-    described = tuple(Input(item.scan.name, item.scan.sha256) for item in aligned)
-    return Subject(frame, volume, values, region, described, source, classes is None)
+    readings = read_images(volume, contrasts) if brain else []
+    if brain:
+        volume = replace(volume, anatomy=anatomy_of(readings))
+        contrasts = [reading.contrast for reading in readings]
+    described = tuple(
+        Input(
+            item.scan.name,
+            item.scan.sha256,
+            kind,
+            channel.offset,
+            None if item.transform is None else item.transform.tolist(),
+        )
+        for item, kind, channel in zip(aligned, contrasts, channels, strict=True)
+    )
+    whole, sources = aligned[0].scan.data, inputs.provenance()
+    return Subject(frame, volume, whole, values, region, described, mask_source, sources, readings)
+
+
+def _contrasts(given: str | Sequence[str] | None, images: int) -> list[str | None]:
+    if given is None:
+        return [None] * images
+    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    known = {spelling: name for name in CONTRASTS for spelling in (name, f"{name}w")}
+    known |= {"t1ce": "t1", "auto": ""}
+    if len(names) != images or any(name.lower() not in known for name in names):
+        raise InputError(
+            f"--contrast needs one of {', '.join(CONTRASTS)} or auto for each of the {images} "
+            f"image(s); got {','.join(names)!r}."
+        )
+    return [known[name.lower()] or None for name in names]
+
+
+def _choose_mask(inputs: Inputs, reference: Scan, brain: bool) -> tuple[np.ndarray, MaskSource]:
+    if inputs.mask:
+        mask = marked_voxels(inputs.mask, reference.grid)
+        if not mask.any():
+            raise InputError(f"{inputs.mask.name}: the mask is empty.")
+        return mask, "given"
+    if inputs.mask_nonzero:
+        return np.abs(reference.data) > 0, "foreground"
+    if brain:
+        return find_brain(reference)
+    return np.ones(reference.grid.shape, bool, order="F"), "whole image"
+
+
+def _with_data(mask: np.ndarray, images: list[np.ndarray]) -> np.ndarray:
+    """The mask without the voxels that are NaN in every image."""
+    region = np.array(mask, order="C")
+    if all(image.dtype.kind == "f" for image in images):
+        region &= ~np.logical_and.reduce([np.isnan(image) for image in images])
+    return region
+
+
+def _stack(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+
+
+def _missing(channels: list[np.ndarray | None]) -> np.ndarray | None:
+    gaps = [gap for gap in channels if gap is not None]
+    if not gaps:
+        return None
+    missing = np.stack([np.zeros_like(gaps[0]) if gap is None else gap for gap in channels])
+    return missing & ~missing.all(axis=0)

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from voxmix.brain.checks import check_brain, check_convergence
 from voxmix.compute.threads import use_threads
 from voxmix.core.result import Recipe
 from voxmix.io.read import Source
-from voxmix.pipeline.fitting import check_fit, fit_classes
+from voxmix.pipeline.fitting import fit_classes
 from voxmix.pipeline.inputs import read_inputs
-from voxmix.pipeline.options import Classes, choose_method, require_whole_number
-from voxmix.pipeline.prepare import prepare
+from voxmix.pipeline.options import Choice, Classes, choose_method, require_whole_number
+from voxmix.pipeline.prepare import Subject, prepare
 from voxmix.pipeline.segmentation import Segmentation
 
 
@@ -69,7 +70,6 @@ def segment(
         init=init is not None,
         priors=priors is not None,
     )
-    require_whole_number("--seed", seed, 0, 2**32 - 1)
     if threads is not None:
         require_whole_number("--threads", threads, 1, 1024)
     timings: dict[str, float] = {}
@@ -78,29 +78,38 @@ def segment(
             inputs = read_inputs(sources, mask, exclude, init, priors, spacing, series)
         with _timed("prepare", timings):
             subject = prepare(inputs, classes, contrast, bias, seed)
-        with _timed("fit", timings):
-            fit = fit_classes(subject, choice)
-        with _timed("check", timings):
-            checks = check_fit(subject, fit)
+        return solve(subject, choice, timings)
+
+
+def solve(subject: Subject, choice: Choice, timings: Mapping[str, float]) -> Segmentation:
+    """Fit and check a prepared subject. `timings` are those of the steps so far."""
+    timings = dict(timings)
+    with _timed("fit", timings):
+        fit = fit_classes(subject, choice)
+    with _timed("check", timings):
+        checks = [check_convergence(fit)]
+        if subject.readings:
+            checks += check_brain(subject.volume, fit, subject.readings)
     recipe = Recipe(
         method=choice.name,
         summary=choice.method.summary,
         citations=choice.method.citations,
         parameters=asdict(choice.parameters),
-        as_published=as_published,
-        seed=seed,
+        as_published=choice.as_published,
+        seed=subject.volume.seed,
         mask_source=subject.mask_source,
-        sources=inputs.provenance(),
+        sources=subject.sources,
     )
     return Segmentation(
         frame=subject.frame,
+        whole=subject.whole,
         values=subject.values,
         region=subject.region,
         fit=fit,
         names=subject.class_names(len(fit.maps)),
         inputs=subject.inputs,
         recipe=recipe,
-        checks=checks,
+        checks=tuple(checks),
         timings=timings,
     )
 

@@ -1,0 +1,172 @@
+"""Judge whether a segmentation can be that of a brain.
+
+Everything is measured on a lattice of fixed size, so the checks cost the same at any resolution.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from voxmix.brain.anatomy import Reading
+from voxmix.core.fit import Fit
+from voxmix.core.result import TISSUES, Check, Status
+from voxmix.core.volume import Volume
+from voxmix.model.lattice import Lattice
+
+Range = tuple[float, float]
+_ANY = (-np.inf, np.inf)
+# For each measure, the range that passes and the wider one that only warns.
+_LIMITS: dict[str, tuple[Range, Range]] = {
+    "contrast to noise": ((2, np.inf), (0.8, np.inf)),
+    "grey-white contrast": ((0.15, np.inf), (0.015, np.inf)),
+    "tissue identity": ((0.7, np.inf), (0.34, np.inf)),
+    "tissue positions": ((0.2, np.inf), (0.07, np.inf)),
+    "brain volume": ((300, 2300), (0, 3000)),
+    "CSF share": ((0.01, 0.45), (0, 0.7)),
+    "GM share": ((0.25, 0.72), (0.08, 0.9)),
+    "WM share": ((0.15, 0.55), (0.04, 0.8)),
+    "mask shape": ((0.75, np.inf), (0.25, np.inf)),
+    "field of view": ((0, 0.2), _ANY),
+    "bias range": ((1, 3), (1, 12)),
+}
+
+
+def check_convergence(fit: Fit) -> Check:
+    if not (np.isfinite(fit.means).all() and np.isfinite(fit.maps.sum())):
+        return Check("convergence", "fail", "The fit broke down: its maps are not finite.")
+    if fit.failure:
+        return Check("convergence", "fail", fit.failure)
+    if fit.converged:
+        return Check("convergence", "pass", "The fit converged.", fit.iterations)
+    message = f"The fit did not converge in {fit.iterations} iterations."
+    return Check("convergence", "warn", message, fit.iterations)
+
+
+def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[Check]:
+    lattice = Lattice.of(volume)
+    maps = fit.maps[(slice(None), *lattice.window)][:, lattice.mask]
+    checks = [
+        *_contrast(fit, readings),
+        _identity(volume, fit),
+        _positions(maps, lattice.depth[lattice.mask]),
+        *_volumes(maps, lattice),
+        _shape(lattice),
+        _field_of_view(volume.mask),
+    ]
+    if fit.bias is not None:
+        low, high = np.quantile(
+            fit.bias[(slice(None), *lattice.window)][:, lattice.mask], [0.01, 0.99], axis=1
+        )
+        ratio = (high / low).max()
+        found = f"The bias field varies {ratio:.2f}-fold."
+        checks.append(_judge("bias range", ratio, found, "That is a lot: look at the field."))
+    for number, reading in enumerate(readings, 1):
+        if reading.csf_bright != (reading.contrast in ("t2", "pd")):
+            seen = "bright" if reading.csf_bright else "dark"
+            message = f"Image {number} is taken for {reading.contrast}, but its CSF looks {seen}."
+            checks.append(Check("stated contrast", "warn", message))
+    return checks
+
+
+def _judge(name: str, value: float, found: str, advice: str) -> Check:
+    passes, warns = (low <= value <= high for low, high in _LIMITS[name])
+    status: Status = "pass" if passes else "warn" if warns else "fail"
+    return Check(name, status, found if passes else f"{found} {advice}", round(float(value), 4))
+
+
+def _contrast(fit: Fit, readings: Sequence[Reading]) -> list[Check]:
+    # An image without noise still has rounding.
+    noise = np.maximum(
+        [reading.noise for reading in readings], 1e-3 * np.abs(fit.means).max(axis=0)
+    )
+    csf, grey, white = fit.means / np.maximum(noise, 1e-30)
+    outer, inner, across = map(np.linalg.norm, (grey - csf, white - grey, white - csf))
+    share = inner / max(outer, across, 1e-30)
+    return [
+        _judge(
+            "contrast to noise",
+            min(outer, inner),
+            f"The closest two tissues differ by {min(outer, inner):.1f} times the noise.",
+            "They are hard to tell apart.",
+        ),
+        _judge(
+            "grey-white contrast",
+            share,
+            f"GM and WM differ by {share:.0%} of their distance from CSF.",
+            "Their boundary is uncertain: add a T1 image if there is one.",
+        ),
+    ]
+
+
+def _identity(volume: Volume, fit: Fit) -> Check:
+    assert volume.anatomy is not None
+    anchors = volume.anatomy.anchors
+    shares = [np.mean(fit.labels.take(voxels) == k + 1) for k, voxels in enumerate(anchors)]
+    worst = TISSUES[int(np.argmin(shares))]
+    return _judge(
+        "tissue identity",
+        min(shares),
+        f"Of the voxels that anatomy marks as {worst}, {min(shares):.0%} got that label.",
+        "The classes do not match the three tissues.",
+    )
+
+
+def _positions(maps: np.ndarray, depth: np.ndarray) -> Check:
+    """WM gives way to GM and CSF towards the surface. Texture or swapped tissues do not do that."""
+    surface, shallow, deep = np.quantile(depth, [0.1, 0.4, 0.85])
+    if surface == deep:
+        return Check("tissue positions", "fail", "The mask has no surface: it is not a brain's.")
+    outer, inner = (
+        maps[:, depth <= surface].mean(axis=1),
+        maps[:, (depth >= shallow) & (depth <= deep)].mean(axis=1),
+    )
+    return _judge(
+        "tissue positions",
+        inner[2] - outer[2],
+        f"WM makes {inner[2]:.0%} of the interior and {outer[2]:.0%} of the surface.",
+        "A brain has its WM inside: check the image, the mask and the contrast.",
+    )
+
+
+def _volumes(maps: np.ndarray, lattice: Lattice) -> list[Check]:
+    checks = [
+        _judge(
+            f"{name} share",
+            share,
+            f"{name} makes {share:.0%} of the brain.",
+            "That is unusual: look at the maps and the mask.",
+        )
+        for name, share in zip(TISSUES, maps.mean(axis=1), strict=True)
+    ]
+    if min(lattice.box) > 1:
+        millilitres = maps.shape[1] * lattice.spacing.prod() / 1000
+        found = f"The brain measures about {millilitres:.0f} mL."
+        advice = "That is unusual for a human: check the voxel size and the mask."
+        checks.append(_judge("brain volume", millilitres, found, advice))
+    return checks
+
+
+def _shape(lattice: Lattice) -> Check:
+    """How well the mask fills the ellipsoid of the same moments: 1 at best, less if ragged."""
+    points = np.argwhere(lattice.filled)[:, np.array(lattice.mask.shape) > 1]
+    axes = points.shape[1]
+    moments = np.cov(points.T).reshape(axes, axes) + np.eye(axes) / 12
+    ellipsoid = (2, np.pi, 4 * np.pi / 3)[axes - 1] * np.sqrt(np.linalg.det((axes + 2) * moments))
+    filled = len(points) / ellipsoid
+    found = f"The mask fills {filled:.0%} of an ellipsoid of its size."
+    return _judge("mask shape", filled, found, "It may be ragged, in pieces or not a brain.")
+
+
+def _field_of_view(mask: np.ndarray) -> Check:
+    """A whole brain touches its bounding box at a few points, a cut one along a plane."""
+    cuts = [
+        np.count_nonzero(sections[end]) / max(np.count_nonzero(sections[len(sections) // 2]), 1)
+        for sections in (np.moveaxis(mask, axis, 0) for axis in range(3))
+        for end in (0, -1)
+    ]
+    return _judge(
+        "field of view",
+        max(cuts),
+        f"The brain's largest flat end is {max(cuts):.0%} of its middle section.",
+        "Part of it seems to be cut off, so the volumes are not those of a whole brain.",
+    )

@@ -1,0 +1,54 @@
+"""Join several contrasts into the one image that separates three layered tissues best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Where the middle tissue lies beyond the inner one, intensity alone is ambiguous.
+_FOLDED_WORTH = 1 / 16
+
+
+@dataclass(frozen=True, eq=False)
+class TissueAxis:
+    """A linear map of the channels that puts the outer tissue at 0 and the inner one at 1.
+
+    Being linear, it keeps the fractions of mixed voxels.
+    """
+
+    means: np.ndarray  # (3, channels), outer tissue first
+    covariance: np.ndarray  # (channels, channels), within a tissue
+    weights: np.ndarray  # (channels,)
+
+    @classmethod
+    def fit(cls, means: np.ndarray, covariance: np.ndarray) -> "TissueAxis":
+        """Choose the direction that makes the weaker of the two boundaries clearest."""
+        whiten = np.linalg.inv(np.linalg.cholesky(covariance))
+        steps = np.diff(means, axis=0) @ whiten.T
+        plane = np.linalg.svd(steps, full_matrices=False)[2]
+        angles = np.linspace(0, np.pi, 720 if len(plane) > 1 else 1, endpoint=False)
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])[:, : len(plane)] @ plane
+        outer, inner = steps @ directions.T
+        worth = (outer * inner) ** 2 / (outer**2 + inner**2 + 1e-30)
+        worth *= np.where(outer * inner > 0, 1, _FOLDED_WORTH * (np.abs(outer) > np.abs(inner)))
+        weights = directions[np.argmax(worth)] @ whiten
+        return cls(means, covariance, weights / ((means[2] - means[0]) @ weights or 1.0))
+
+    @property
+    def levels(self) -> np.ndarray:
+        return (self.means - self.means[0]) @ self.weights
+
+    def project(self, values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
+        """Place (channels, ...) values on the axis. Where channels are missing, use the others."""
+        placed = np.full(values.shape[1:], -self.means[0] @ self.weights, np.float32)
+        for channel, weight in zip(values, self.weights.astype(np.float32), strict=True):
+            placed += weight * channel
+        if missing is not None:
+            patterns = np.tensordot(1 << np.arange(len(values)), missing, 1)
+            for pattern in np.unique(patterns[patterns > 0]):
+                kept = np.flatnonzero(~pattern >> np.arange(len(values)) & 1)
+                where = patterns == pattern
+                other = TissueAxis.fit(self.means[:, kept], self.covariance[np.ix_(kept, kept)])
+                order = np.argsort(other.levels)
+                found = other.project(values[:, where][kept])
+                placed[where] = np.interp(found, other.levels[order], self.levels[order])
+        return placed

@@ -1,0 +1,92 @@
+"""Put intensities on a scale that starts at 0 and has no wild values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxmix.brain.foreground import background_value
+from voxmix.core.errors import InputError
+from voxmix.core.frame import Frame
+from voxmix.core.scan import Scan
+
+_SAMPLE = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One image on the working box, 0 outside the region."""
+
+    values: np.ndarray  # input minus offset
+    tamed: np.ndarray  # the same with outliers clipped and a stand-in where data are missing
+    missing: np.ndarray | None
+    offset: float
+
+
+def refuse_featureless(scan: Scan, brain: bool) -> None:
+    """Refuse an image with one value, or with two where a brain is expected."""
+    if len(_distinct(scan.data[::5, ::5, ::5])) > 2:
+        return
+    values = _distinct(scan.data)
+    if len(values) == 0:
+        raise InputError(f"{scan.name}: is empty: it holds only NaN or infinite values.")
+    if len(values) == 1:
+        kind = "constant" if values[0] else "empty"
+        raise InputError(f"{scan.name}: is {kind}: every voxel is {values[0]:g}.")
+    if len(values) == 2 and brain:
+        raise InputError(
+            f"{scan.name}: is binary: it holds only {values[0]:g} and {values[1]:g}. "
+            "If it is a mask, give it with --mask and the scan as the image."
+        )
+
+
+def condition(
+    scan: Scan, frame: Frame, region: np.ndarray, fitted: np.ndarray, brain: bool, alone: bool
+) -> Channel:
+    """Crop an image to `region`, judging its range by the `fitted` voxels."""
+    box = frame.view(scan.data)
+    background = background_value(scan.data) if brain else None
+    absent = np.isnan(box) if box.dtype.kind == "f" else np.zeros(box.shape, bool)
+    if background is not None and not alone:  # contrasts are seldom stripped exactly alike
+        absent |= box == background
+    absent &= region
+    missing = np.ascontiguousarray(absent) if absent.any() else None
+    known = fitted if missing is None else fitted & ~missing
+    step = max(1, round((np.count_nonzero(known) / _SAMPLE) ** (1 / 3)))
+    sample = box[::step, ::step, ::step][known[::step, ::step, ::step]].astype(np.float64)
+    sample = np.sort(sample[np.isfinite(sample)])
+    if len(sample) == 0 or sample[0] == sample[-1]:
+        raise InputError(f"{scan.name}: is constant or empty inside the mask. Check the mask.")
+    low, dark, middle, high = sample[
+        (np.array([0.002, 0.05, 0.5, 0.998]) * len(sample)).astype(int)
+    ]
+    if low == high:
+        low, high = sample[0], sample[-1]
+    offset = _offset(background, low, dark, high, brain)
+    values = np.zeros(region.shape, np.float32)
+    np.copyto(values, box - np.float64(offset) if offset else box, where=region)
+    floor, ceiling = np.float32(
+        np.array([low, high]) + np.array([-0.5, 0.5]) * (high - low) - offset
+    )
+    floor = min(floor, np.float32(0))
+    if missing is None and fitted is region and floor <= values.min() and values.max() <= ceiling:
+        return Channel(values, values, None, offset)
+    tamed = np.clip(values, floor, ceiling)
+    np.copyto(values, np.nan_to_num(tamed), where=~np.isfinite(values))
+    if missing is not None:
+        tamed[missing], values[missing] = middle - offset, 0
+    tamed *= fitted
+    return Channel(values, tamed, None if missing is None else missing & fitted, offset)
+
+
+def _offset(background: float | None, low: float, dark: float, high: float, brain: bool) -> float:
+    """Where no signal would read. A bias field multiplies the signal, so this has to be known."""
+    span = high - low
+    if background and low - 3 * span < background < dark:  # the whole image was shifted
+        return background
+    if dark < 0 or (brain and low > 3 * span):  # z-scored or shifted inside the mask alone
+        return float(low - 0.2 * span)
+    return 0.0
+
+
+def _distinct(data: np.ndarray) -> np.ndarray:
+    return np.unique(data[np.isfinite(data)])
