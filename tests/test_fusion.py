@@ -1,3 +1,4 @@
+import copy
 import itertools
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from voxmix.core import progress
 from voxmix.core.volume import Volume
 from voxmix.model.chains import matching_order, split_rhat
 from voxmix.model.chessboard import Chessboard
-from voxmix.model.gibbs import Chain, Model
+from voxmix.model.gibbs import Chain, Model, restored_image
 from voxmix.model.potts import Tally
 from voxmix.model.restoration import smooth_within_regions
 
@@ -21,24 +22,25 @@ LEVELS = np.array([[0, 0], [100, 0], [100, 100]])  # each image confuses two cla
 
 
 def chain_on(image, model, variance=0.3):
-    """A chain on the non-zero pixels of a 2D image, and totals for its expectations."""
+    """A chain on the non-zero pixels of a 2D image, and totals for its probabilities."""
     board = Chessboard(image[None] != 0, (1, 1, 1), np.zeros((1, 1, 1, 1), bool))
     features = np.array([np.ones(len(board)), board.pack(image)], np.float32)
     chain = Chain(model, board, features, 1 + (features[1] > 0), MEANS, np.random.default_rng(0))
     chain.variances = np.full((2, 1), variance)
-    return chain, np.zeros((3, len(board)), np.float32)
+    return chain, Tally(np.zeros((2, len(board)), np.float32), np.arange(2))
 
 
-def averages(chain, totals):
+def restoration(chain, probabilities):
+    trust = (chain.variances / chain.totals)[:, 0]
+    return restored_image(chain.field.features[1], True, probabilities, chain.means[:, 0], trust)
+
+
+def draw_labels_only(chain, tally, sweeps):
     """The probability of the second class, and the restored image."""
-    return chain.field.board.unpack(totals[1:] / totals[:2].sum(axis=0))[:, 0]
-
-
-def draw_labels_only(chain, totals, sweeps):
-    tally = Tally(chain.expectations(np.arange(2)), totals)
     for key in range(sweeps):
         chain.field.draw(chain.coefficients(), chain.model.beta, key, tally if key >= 10 else None)
-    return averages(chain, totals)
+    posteriors = tally.totals / (sweeps - 10)
+    return chain.field.board.unpack(np.array([posteriors[1], restoration(chain, posteriors)]))[:, 0]
 
 
 def blocks(noise=30, spread=0):
@@ -69,12 +71,16 @@ def test_labels_follow_the_exact_posterior():
 
 
 @pytest.mark.parametrize("collapsed", [True, False])
-def test_both_samplers_follow_the_exact_posterior_with_unknown_parameters(collapsed):
+def test_both_samplers_follow_the_exact_posterior_with_unknown_parameters(collapsed, sweeps=5000):
     model = Model(0.7, np.array([0.2]), False, collapsed, None, MEANS, 1.0, 3.0, 0.5)
-    chain, totals = chain_on(PATCH, model)
-    for _ in range(6000):
-        chain.sweep(Tally(chain.expectations(np.arange(2)), totals))
-    second, restored = averages(chain, totals)
+    chain, tally = chain_on(PATCH, model)
+    draws = []
+    for _ in range(sweeps):
+        before = copy.copy(chain)
+        tally.totals[:] = 0
+        chain.sweep(tally)
+        draws.append([tally.totals[1].copy(), restoration(before, tally.totals)])
+    second, restored = chain.field.board.unpack(np.mean(draws, axis=0, dtype=float))[:, 0]
     exact = [[0.27, 0.4246, 0.7028], [0.2979, 0.5346, 0.7357]]
     np.testing.assert_allclose(second, exact, atol=0.06)  # it swaps the classes only slowly
     exact = [[-0.7911, -0.1497, 0.7598], [-0.5568, 0.243, 1.055]]

@@ -106,7 +106,7 @@ def test_the_step_gives_the_same_draws_one_voxel_at_a_time():
     state = (board.weights, around, before[cells], chosen, work)
     step = getattr(potts.update_sites, "py_func", potts.update_sites)
     for site in reversed(range(count)):
-        step(site, site + 1, 0, groups(board)[site], model, (np.zeros((4, 0, 0)), ()), state)
+        step(site, site + 1, 0, groups(board)[site], model, potts._NO_TALLY, state)
     np.testing.assert_array_equal(chosen, field.labels[cells])
 
 

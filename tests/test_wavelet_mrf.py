@@ -11,6 +11,7 @@ from voxmix import InputError, methods
 from voxmix.core.volume import Anatomy, Volume
 from voxmix.model.chessboard import Chessboard
 from voxmix.model.icm import RIDGE, Gaussians, iterate
+from voxmix.model.limits import MeanLimits
 from voxmix.model.seeding import add_centres, histogram_peak
 
 NAMES = ["wavelet-mrf", "icm", "mrmrf"]
@@ -39,7 +40,9 @@ def small_model(shape, tied, missing=None):
     board = Chessboard(np.ones(shape, bool), (1, 1, 1), missing, diagonals=True)
     labels = random.integers(1, 3, len(board))
     features = np.vstack([np.ones(len(board)), random.normal(labels, 0.6, (2, len(board)))])
-    model = Gaussians(board, features.astype(np.float32), labels, np.zeros((2, 2)), tied)
+    model = Gaussians(
+        board, features.astype(np.float32), labels, np.zeros((2, 2)), tied, MeanLimits()
+    )
     model.estimate(model.field.count())
     return model
 

@@ -10,7 +10,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of, held_class, known_voxels
+from voxmix.methods._sites import Sites, board_of, known_voxels, mean_limits
 from voxmix.model.chessboard import Chessboard
 from voxmix.model.fill import fill_from_nearest
 from voxmix.model.icm import Gaussians, iterate
@@ -23,13 +23,13 @@ PUBLISHED = {"covariance": "full", "beta": 0.5, "anchored": False}
 @dataclass(frozen=True)
 class IcmParameters:
     beta: float | None = parameter(
-        0.3, "pull of each neighbour; auto estimates it", at_least=0, at_most=100
+        0.4, "pull of each neighbour; auto estimates it", at_least=0, at_most=100
     )
     covariance: Literal["tied", "full"] = parameter("tied", "one for all classes, or one each")
     seeding: Literal["roulette", "farthest"] = parameter(
         "roulette", "how k-means picks its centres after the histogram's peak"
     )
-    anchored: bool = parameter(True, "in brain mode, start from pure tissue and hold CSF's mean")
+    anchored: bool = parameter(True, "in brain mode, start from pure tissue and keep CSF near it")
     max_iterations: int = parameter(200, "most sweeps at each scale", at_least=1)
 
 
@@ -59,12 +59,9 @@ def coarse_to_fine(
         else:
             labels = _handed_down(previous, sites.board)
         means = np.pad(centres, [(0, 0), (0, len(sites.centres) - sites.channels)])
-        held = None
-        if anchors:
-            held, pure = held_class(centres, anchors)
-            means[held] = pure
+        limits = mean_limits(centres, anchors, len(sites.centres))
         tied = parameters.covariance == "tied"
-        model = Gaussians(sites.board, sites.features, labels, means, tied, held)
+        model = Gaussians(sites.board, sites.features, labels, means, tied, limits)
         outcomes.append(iterate(model, parameters.beta, extra_weight, parameters.max_iterations))
         centres = model.means[:, : sites.channels]
         previous = sites.board, model.field.labels[sites.board.cells]
@@ -87,8 +84,8 @@ def _starting_centres(
     if sites.volume.init is not None:
         return sites.given_centres(random)
     if anchors:
-        return np.array([np.median(pure[:, : sites.channels], axis=0) for pure in anchors])
-    points = sites.sample(sites.complete())[:, : sites.channels]
+        return np.array([np.median(pure, axis=0) for pure in anchors])
+    points = sites.sample(sites.complete())
     wheel = random if parameters.seeding == "roulette" else None
     start = add_centres(points, histogram_peak(points)[None], sites.classes, wheel)
     return kmeans(points, sites.classes, start=start)

@@ -11,10 +11,12 @@ from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
 from voxmix.model.chessboard import Chessboard
 from voxmix.model.kmeans import nearest
+from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Field
 from voxmix.model.seeding import add_centres
 
 _SAMPLE = 10_000
+_MOST_DRIFT = 0.2  # of the way to the next tissue: what partly filled voxels can explain
 
 
 def known_voxels(volume: Volume, channel: int) -> np.ndarray:
@@ -83,11 +85,12 @@ class Sites:
         return np.flatnonzero(self.board.pack(chosen))
 
     def sample(self, sites: np.ndarray) -> np.ndarray:
-        """(n, features) at an evenly spread share of `sites`."""
-        return self.features[1:, sites[:: 1 + len(sites) // _SAMPLE]].T.astype(np.float64)
+        """Intensities (n, channels) at an evenly spread share of `sites`."""
+        sites = sites[:: 1 + len(sites) // _SAMPLE]
+        return self.features[1 : 1 + self.channels, sites].T.astype(np.float64)
 
     def anchors(self) -> list[np.ndarray] | None:
-        """Features (n, features) of each tissue's anchors, outermost tissue first."""
+        """Intensities of each tissue's anchors, outermost tissue first."""
         anatomy = self.volume.anatomy
         if anatomy is None:
             return None
@@ -102,10 +105,8 @@ class Sites:
         present = np.array([len(member) > 0 for member in members])
         if not present.any():
             raise InputError("The starting labels are all 0 in the mask. Check --init.")
-        centres = np.array(
-            [self.sample(m)[:, : self.channels].mean(axis=0) for m in members if len(m)]
-        )
-        centres = add_centres(self.sample(sites)[:, : self.channels], centres, self.classes, random)
+        centres = np.array([self.sample(m).mean(axis=0) for m in members if len(m)])
+        centres = add_centres(self.sample(sites), centres, self.classes, random)
         return centres[np.argsort(np.argsort(~present, kind="stable"))]
 
     def starting_labels(self, centres: np.ndarray) -> np.ndarray:
@@ -143,10 +144,17 @@ class Sites:
         )
 
 
-def held_class(centres: np.ndarray, anchors: list[np.ndarray]) -> tuple[int, np.ndarray]:
-    """The class that is the outermost tissue, and the features at which its mean must stay.
+def mean_limits(centres: np.ndarray, anchors: list[np.ndarray] | None, features: int) -> MeanLimits:
+    """Keep the class of the outermost tissue near that tissue's pure intensity.
 
     A tight mask holds so little CSF that a free class would drift off into dark grey matter.
     """
-    pure = np.median(anchors[0], axis=0)
-    return int(nearest(pure[None, : centres.shape[1]], centres)[0]), pure
+    if anchors is None:
+        return MeanLimits()
+    classes, channels = centres.shape
+    outer, inner = (np.median(pure, axis=0) for pure in anchors[:2])
+    signs, ceilings = np.ones((classes, features)), np.full((classes, features), np.inf)
+    limited = nearest(outer[None], centres)[0], slice(channels)
+    signs[limited] = np.copysign(1, inner - outer)
+    ceilings[limited] = signs[limited] * (outer + _MOST_DRIFT * (inner - outer))
+    return MeanLimits(signs, ceilings)

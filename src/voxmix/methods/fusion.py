@@ -1,7 +1,7 @@
 """Bayesian fusion: one labelling for several images, each restored, with its uncertainty."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of, held_class, known_voxels
+from voxmix.methods._sites import Sites, board_of, known_voxels, mean_limits
 from voxmix.model.chains import matching_order, split_rhat
-from voxmix.model.gibbs import Chain, Model
+from voxmix.model.gibbs import Chain, Model, restored_image
 from voxmix.model.kmeans import kmeans
 from voxmix.model.noise import noise_level
 from voxmix.model.potts import Tally
@@ -37,9 +37,9 @@ class Parameters:
     noise_sd: float | None = parameter(
         None, "noise in image units, for every image; auto measures each", above=0
     )
-    anchored: bool = parameter(True, "in brain mode, start from pure tissue and hold CSF's mean")
+    anchored: bool = parameter(True, "in brain mode, start from pure tissue and keep CSF near it")
     chains: int = parameter(2, "independent chains", at_least=1, at_most=16)
-    burn_in: int = parameter(40, "sweeps that each chain discards first", at_least=0)
+    burn_in: int = parameter(30, "sweeps that each chain discards first", at_least=0)
     sweeps: int = parameter(60, "sweeps that each chain keeps", at_least=4)
     max_sweeps: int = parameter(
         1000, "until R-hat is under 1.1, keep twice as many, up to this in all", at_least=4
@@ -53,7 +53,7 @@ class Parameters:
 class _Draws:
     """One run of every chain. Traces are (chains, sweeps, ...), with the classes matched."""
 
-    averages: np.ndarray  # (K + images, sites): the posteriors, then the restored images
+    posteriors: np.ndarray  # (K, sites)
     traces: dict[str, np.ndarray]
 
     @property
@@ -87,18 +87,13 @@ def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
     chains = []
     for random in np.random.default_rng(sites.volume.seed).spawn(parameters.chains):
         centres = _starting_centres(sites, anchors, random)
-        mean_centre, mean_variance = np.zeros_like(centres), np.full_like(centres, 25)
-        if anchors:
-            held, pure = held_class(centres, anchors)
-            mean_centre[held], mean_variance[held] = pure, 1e-12
         model = Model(
             beta=_TOTAL_PULL / sites.board.weights.sum() if beta is None else beta,
             noise=noise,
             tied=parameters.variance == "tied",
             collapsed=parameters.sampler == "collapsed",
             noise_shape=len(sites.board) / 10 if parameters.noise == "sample" else None,
-            mean_centre=mean_centre,
-            mean_variance=mean_variance,
+            mean_limits=mean_limits(centres, anchors, sites.channels),
         )
         labels = sites.starting_labels(centres)
         chains.append(Chain(model, sites.board, sites.features, labels, centres, random))
@@ -133,7 +128,7 @@ def _starting_centres(
 def _sample(chains: list[Chain], sweeps: int) -> _Draws:
     """Average the full conditionals, which is less noisy than averaging the labels drawn."""
     reference = chains[0].means
-    totals = np.zeros((sum(reference.shape), len(chains[0].field.board)), np.float32)
+    totals = np.zeros((len(reference), len(chains[0].field.board)), np.float32)
     states = []
     for _ in track(range(sweeps), "Sampling", sweeps):
         for chain in chains:
@@ -143,10 +138,10 @@ def _sample(chains: list[Chain], sweeps: int) -> _Draws:
                 "log_variances": np.log(chain.totals[order]),
                 "noise": chain.noise,
             }
-            chain.sweep(Tally(chain.expectations(order), totals))
+            chain.sweep(Tally(totals, order))
             sums, _, equal_pairs = chain.counts
             states.append(state | {"sizes": sums[:, order, 0].sum(axis=0), "pairs": equal_pairs})
-    totals /= totals[: len(reference)].sum(axis=0)
+    totals /= totals.sum(axis=0)
     by_chain = [states[first :: len(chains)] for first in range(len(chains))]
     traces = {name: np.array([[s[name] for s in run] for run in by_chain]) for name in states[0]}
     return _Draws(totals, traces)
@@ -155,8 +150,7 @@ def _sample(chains: list[Chain], sweeps: int) -> _Draws:
 def _summarise(
     sites: Sites, draws: _Draws, model: Model, parameters: Parameters, converged: bool, done: int
 ) -> Fit:
-    posteriors, restored = np.split(draws.averages, [sites.classes])
-    traces = draws.traces
+    posteriors, traces = draws.posteriors, draws.traces
     means, noise = traces["means"].mean(axis=(0, 1)), traces["noise"].mean(axis=(0, 1))
     totals = np.exp(traces["log_variances"]).mean(axis=(0, 1))
     sums = posteriors.sum(axis=1, dtype=np.float64)
@@ -175,37 +169,47 @@ def _summarise(
         # A count that hardly varies can leave its own mean outside its quantiles.
         voxel_intervals=np.column_stack([np.minimum(low, sums), np.maximum(high, sums)]),
     )
-    for channel, row in enumerate(restored):
+    for channel in range(sites.channels):
+        classes = _Classes(means[:, channel], totals[:, channel], noise[channel])
         if parameters.smoothness:
-            row[:] = _smoothed(sites, channel, result.labels, means, totals, noise, parameters)
-        row *= np.float32(sites.spreads[channel])
-        row += np.float32(sites.centres[channel])
-    names = ["restored", *(f"restored-{number}" for number in range(2, sites.channels + 1))]
-    result.images.update(zip(names, sites.board.unpack(restored), strict=True))
+            row = _smoothed(sites, channel, classes, result.labels, parameters.smoothness)
+        else:
+            row = _shrunk(sites, channel, classes, posteriors)
+        row = row * np.float32(sites.spreads[channel]) + np.float32(sites.centres[channel])
+        name = f"restored-{channel + 1}" if channel else "restored"
+        result.images[name] = sites.board.unpack(row[None])[0]
     entropy = sum(row * np.log(1 / row) for row in posteriors)  # no probability is ever 0
     result.images["uncertainty"] = sites.board.unpack(entropy[None])[0]
     return result
 
 
+class _Classes(NamedTuple):
+    """Posterior means of one image's parameters."""
+
+    means: np.ndarray
+    totals: np.ndarray
+    noise: float
+
+
+def _shrunk(sites: Sites, channel: int, classes: _Classes, posteriors: np.ndarray) -> np.ndarray:
+    known = sites.board.pack(known_voxels(sites.volume, channel))
+    trust = 1 - classes.noise / classes.totals
+    return restored_image(sites.features[1 + channel], known, posteriors, classes.means, trust)
+
+
 def _smoothed(
-    sites: Sites,
-    channel: int,
-    labels: np.ndarray,
-    means: np.ndarray,
-    totals: np.ndarray,
-    noise: np.ndarray,
-    parameters: Parameters,
+    sites: Sites, channel: int, classes: _Classes, labels: np.ndarray, smoothness: float
 ) -> np.ndarray:
     from voxmix.model.restoration import smooth_within_regions
 
     volume, board = sites.volume, sites.board
-    level = means[:, channel].astype(np.float32)[board.pack(labels) - 1]
+    level = classes.means.astype(np.float32)[board.pack(labels) - 1]
     field = smooth_within_regions(
         board.unpack((sites.features[1 + channel] - level)[None])[0],
         labels,
-        totals[:, channel] - noise[channel],
-        known_voxels(volume, channel) / np.float32(noise[channel]),
-        parameters.smoothness,
+        classes.totals - classes.noise,
+        known_voxels(volume, channel) / np.float32(classes.noise),
+        smoothness,
         volume.spacing,
     )
     return level + board.pack(field)

@@ -23,7 +23,9 @@ from voxmix.methods._sites import Sites
 
 @dataclass(frozen=True)
 class Parameters(IcmParameters):
-    levels: int = parameter(2, "wavelet levels", at_least=0, at_most=4)
+    levels: int | None = parameter(
+        None, "wavelet levels; auto is 2 in 2D and 1 in 3D", at_least=0, at_most=4
+    )
     features: Literal["auto", "oriented", "pooled", "lowpass"] = parameter(
         "auto", "detail bands beside the low-pass; auto is oriented in 2D and pooled in 3D"
     )
@@ -31,16 +33,18 @@ class Parameters(IcmParameters):
         10.0, "extra weight of the data at first, at the wavelet scales", at_least=0, at_most=1000
     )
     fine_weight: float = parameter(
-        1.0, "the same at the image's own scale", at_least=0, at_most=1000
+        0.25, "the same at the image's own scale", at_least=0, at_most=1000
     )
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
-    scales = _scales(volume, parameters)
-    return coarse_to_fine(scales, parameters.levels + 1, parameters, volume.seed)
+    levels = parameters.levels
+    if levels is None:
+        levels = 2 if 1 in volume.mask.shape else 1
+    return coarse_to_fine(_scales(volume, levels, parameters), levels + 1, parameters, volume.seed)
 
 
-def _scales(volume: Volume, parameters: Parameters) -> Iterator[tuple[Sites, float]]:
+def _scales(volume: Volume, levels: int, parameters: Parameters) -> Iterator[tuple[Sites, float]]:
     board = icm_board(volume)
     finest = Sites.of(volume, board, volume.data, len(volume.data))
     # Centred, so that rounding in the filters is small beside the contrast.
@@ -51,9 +55,9 @@ def _scales(volume: Volume, parameters: Parameters) -> Iterator[tuple[Sites, flo
         kind = "pooled" if ndim == 3 else "oriented"
     details = {"lowpass": 0, "pooled": 1, "oriented": (2**ndim - 1) * 2 ** (ndim - 1)}[kind]
     smooth = [images]
-    for level in range(1, parameters.levels + 1):
+    for level in range(1, levels + 1):
         smooth.append([wavelets.lowpass(image, level) for image in images])
-    for level in range(parameters.levels, 0, -1):
+    for level in range(levels, 0, -1):
         coarser = smooth.pop()
         bands: Iterable[np.ndarray] = ()
         if kind == "pooled":
@@ -79,6 +83,6 @@ METHOD = Method(
     ),
     Parameters,
     fit,
-    published=PUBLISHED,
+    published=PUBLISHED | {"levels": 2, "fine_weight": 1.0},
     multichannel=True,
 )

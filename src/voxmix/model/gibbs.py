@@ -3,11 +3,12 @@
 In class k, image i is f + noise, with f ~ N(mean[k, i], variance[k, i]) and noise ~ N(0, noise[i]).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from voxmix.model.chessboard import Chessboard
+from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Counts, Field, Tally
 
 _METROPOLIS_STEPS = np.tile([2, 0.5, 0.1, 0.02], 3)  # the best size depends on the class's size
@@ -23,9 +24,10 @@ class Model:
     collapsed: bool = True  # integrate f out of the parameters' conditionals too
     noise_shape: float | None = None  # of an inverse gamma prior around `noise`; None fixes it
     mean_centre: np.ndarray | float = 0.0  # normal prior of the means
-    mean_variance: np.ndarray | float = 25.0
+    mean_variance: float = 25.0
     variance_shape: float = 2.0  # inverse gamma prior of the class variances
     variance_scale: float = 0.01
+    mean_limits: MeanLimits = field(default_factory=MeanLimits)
 
 
 class Chain:
@@ -67,16 +69,6 @@ class Chain:
         constant = -(precision * (self.means**2 + self.totals * np.log(self.totals))).sum(axis=2)
         return np.dstack([constant / 2, precision * self.means, -precision / 2])
 
-    def expectations(self, order: np.ndarray) -> np.ndarray:
-        """`Tally.coefficients` for the probability of each class in `order`, then each f's mean."""
-        groups, classes, terms = self.field.coefficient_shape
-        trust = self.field.board.observed[:, None] * self.variances / self.totals
-        restored = np.zeros((groups, len(self.noise), classes, terms))
-        for image in range(len(self.noise)):
-            restored[:, image, :, 0] = (1 - trust[..., image]) * self.means[:, image]
-            restored[:, image, :, 1 + image] = trust[..., image]
-        return np.hstack([self.field.indicators()[:, order], restored])
-
     def _by_image(self, counts: Counts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Size, sum and sum of squares of each class, over the sites that each image has."""
         observed, images = self.field.board.observed[:, None], len(self.noise)
@@ -91,7 +83,7 @@ class Chain:
         model = self.model
         spread = 1 / (1 / model.mean_variance + sizes / variances)
         centre = spread * (model.mean_centre / model.mean_variance + sums / variances)
-        self.means = self.random.normal(centre, np.sqrt(spread))
+        self.means = model.mean_limits.draw(centre, np.sqrt(spread), self.random)
 
     def _draw_collapsed(self, sizes: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
         self._draw_means(sizes, sums, self.totals)
@@ -145,6 +137,21 @@ class Chain:
             residual = squared_norm(offset, trust - 1).sum(axis=0)
             shape = model.noise_shape + sizes.sum(axis=0) / 2
             self.noise = (model.noise_shape * model.noise + residual / 2) / random.gamma(shape)
+
+
+def restored_image(
+    image: np.ndarray,
+    known: np.ndarray,
+    posteriors: np.ndarray,
+    means: np.ndarray,
+    trust: np.ndarray,
+) -> np.ndarray:
+    """The mean of f at each site: in class k, `trust[k]` of the way from its mean to the image.
+
+    `trust` is the class's share of the total variance. It counts only where the image is known.
+    """
+    lines = np.array([means, (1 - trust) * means, trust], np.float32) @ posteriors
+    return np.where(known, lines[1] + lines[2] * image, lines[0])
 
 
 def _scatter(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxmix.model.chessboard import Chessboard
+from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Counts, Field, estimate_coupling
 
 RIDGE = 1e-4  # added to the variances of standardised features
@@ -22,14 +23,14 @@ class Gaussians:
         labels: np.ndarray,
         means: np.ndarray,
         tied: bool,
-        held: int | None = None,
+        limits: MeanLimits,
     ) -> None:
-        """Empty classes keep their row of `means`, and so does class `held`.
+        """Empty classes keep their row of `means`.
 
         Feature f after the row of ones must come from channel f modulo the number of channels.
         """
         classes, self.size = means.shape
-        self.means, self.tied, self.held = means.copy(), tied, held
+        self.means, self.tied, self.limits = means.copy(), tied, limits
         self.covariances = np.tile(np.eye(self.size), (classes, 1, 1))
         self.seen = np.tile(board.observed, self.size // board.observed.shape[1])
         terms = np.column_stack(np.triu_indices(len(features)))
@@ -43,8 +44,8 @@ class Gaussians:
         """Maximum pseudo-likelihood, from the sites that have every channel."""
         moments = _symmetric(counts.sums[0], self.field.terms)
         sizes, sums = moments[:, 0, 0], moments[:, 0, 1:]
-        free = (sizes > 0) & (np.arange(len(sizes)) != self.held)
-        self.means[free] = sums[free] / sizes[free, None]
+        np.divide(sums, sizes[:, None], out=self.means, where=sizes[:, None] > 0)
+        self.means = self.limits.clip(self.means)
         cross = self.means[:, :, None] * (sums - sizes[:, None] * self.means / 2)[:, None]
         scatter = moments[:, 1:, 1:] - cross - cross.swapaxes(1, 2)
         pooled = (scatter.sum(axis=0) + (self.products if self.tied else 0)) / sizes.sum()

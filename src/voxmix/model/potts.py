@@ -29,12 +29,14 @@ class Counts(NamedTuple):
     equal_pairs: float  # their total weight; valid without diagonal neighbours
 
 
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Expectations under each site's class probabilities, which a sweep adds to `totals`."""
+class Tally(NamedTuple):
+    """Where a sweep adds up the class probabilities that it meets at each site."""
 
-    coefficients: np.ndarray  # (groups, rows, K, terms): the value of each row under each class
-    totals: np.ndarray  # float32 (rows, sites)
+    totals: np.ndarray  # float32 (K, sites)
+    order: np.ndarray  # the class that goes to each row
+
+
+_NO_TALLY = Tally(np.zeros((0, 0), np.float32), np.zeros(0, np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +65,15 @@ class Field:
 
     def probabilities(self, coefficients: np.ndarray, coupling: float) -> np.ndarray:
         """(K, sites): the full conditionals, given the present labels."""
-        tally = Tally(self.indicators(), np.zeros((self.classes, len(self.board)), np.float32))
+        tally = Tally(
+            np.zeros((self.classes, len(self.board)), np.float32), np.arange(self.classes)
+        )
         self._sweep(_KEEP, coefficients, coupling, tally=tally)
         return tally.totals
 
     @property
     def coefficient_shape(self) -> tuple[int, int, int]:
         return len(self.board.observed), self.classes, len(self.terms)
-
-    def indicators(self) -> np.ndarray:
-        """`Tally.coefficients` whose row k is the probability of class k."""
-        groups, classes, terms = self.coefficient_shape
-        rows = np.zeros((groups, classes, classes, terms))
-        rows[..., 0] = np.eye(classes)
-        return rows
 
     def _sweep(
         self,
@@ -87,14 +84,13 @@ class Field:
         tally: Tally | None = None,
     ) -> Counts:
         board = self.board
-        tally = tally or Tally(np.zeros((len(coefficients), 0, 0, 0)), np.zeros((0, 0), np.float32))
         # Only differences between classes matter, and a coefficient of 0 costs nothing.
         relative = (coefficients - coefficients[:, :1]).astype(np.float32, order="C")
         arguments = (
             (board.blocks, board.runs, board.cells),
             (board.offsets, board.weights, board.odd_cells),
             (self.features, self.terms, relative, np.float32(coupling), rule, np.uint32(key)),
-            (tally.coefficients.astype(np.float32, order="C"), tally.totals),
+            tuple(tally or _NO_TALLY),
             self.labels,
         )
         sums, changed, equal_pairs = np.zeros(self.coefficient_shape), 0, 0.0
@@ -271,14 +267,8 @@ def update_sites(
         for i in range(first, end):
             chosen[i] = present[i]
 
-    values, totals = tally
-    for k in range(values.shape[2]):
+    totals, order = tally
+    for row in range(len(order)):
+        k = order[row]
         for i in range(first, end):
-            work[k, i] /= work[total, i]
-        for row in range(len(totals)):
-            for term in range(len(terms)):
-                a, b, factor = terms[term, 0], terms[term, 1], values[group, row, k, term]
-                if factor:
-                    for i in range(first, end):
-                        value = factor * features[a, base + i] * features[b, base + i]
-                        totals[row, base + i] += work[k, i] * value
+            totals[row, base + i] += work[k, i] / work[total, i]
