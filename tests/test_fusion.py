@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import softmax
-from scipy.stats import norm
+from scipy.stats import norm, truncnorm
 
 from voxmix import InputError, methods
 from voxmix.core import progress
@@ -13,6 +13,7 @@ from voxmix.core.volume import Volume
 from voxmix.model.chains import matching_order, split_rhat
 from voxmix.model.chessboard import Chessboard
 from voxmix.model.gibbs import Chain, Model, restored_image
+from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Tally
 from voxmix.model.restoration import smooth_within_regions
 
@@ -157,6 +158,14 @@ def test_rhat_tells_mixed_chains_from_shifted_and_drifting_ones():
     assert split_rhat(draws + np.array([[0], [2]])) > 1.3
     assert split_rhat(draws + np.linspace(0, 4, 400)) > 1.3
     assert split_rhat(np.full((2, 10), 0.1)) == 1
+
+
+@pytest.mark.parametrize(("low", "high"), [(-np.inf, np.inf), (-1, 0.5), (60, 70), (-70, -60)])
+def test_limited_means_follow_the_truncated_normal(low, high):
+    draws = MeanLimits(low, high).draw(np.zeros(20_000), 1.0, np.random.default_rng(0))
+    exact = truncnorm(low, high)
+    assert abs(draws.mean() - exact.mean()) < 0.03 * exact.std()
+    assert draws.std() == pytest.approx(exact.std(), rel=0.03)
 
 
 def test_matching_undoes_a_permutation():

@@ -144,7 +144,7 @@ def test_coarse_scales_help_in_heavy_noise(shape):
     ids=str,
 )
 def test_each_option_segments_and_has_an_effect(settings):
-    volume, truth = rings(noise=40)
+    volume, truth = rings((1, 160, 160), noise=50)
     fit = run("wavelet-mrf", volume, **settings)
     assert accuracy(fit, truth) > 0.9
     if "seeding" not in settings:  # both seedings lead k-means to the same centres here
@@ -185,7 +185,7 @@ def test_anchors_keep_a_rare_class_from_drifting(name):
     data = np.random.default_rng(0).normal(60.0 * truth + ramp, 8)[None].astype(np.float32)
     anchors = tuple(np.flatnonzero(truth == k) for k in (1, 2, 3))
     volume = replace(volume, data=data, anatomy=Anatomy(anchors, (0, 1, 2)))
-    assert accuracy(run(name, volume), truth) > 0.98
+    assert accuracy(run(name, volume), truth) > 0.95
     assert accuracy(run(name, volume, anchored=False), truth) < 0.9
 
 

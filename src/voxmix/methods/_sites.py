@@ -10,6 +10,7 @@ from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
 from voxmix.model.chessboard import Chessboard
+from voxmix.model.histogram import spread_sample
 from voxmix.model.kmeans import nearest
 from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Field
@@ -86,7 +87,7 @@ class Sites:
 
     def sample(self, sites: np.ndarray) -> np.ndarray:
         """Intensities (n, channels) at an evenly spread share of `sites`."""
-        sites = sites[:: 1 + len(sites) // _SAMPLE]
+        sites = spread_sample(sites, _SAMPLE)
         return self.features[1 : 1 + self.channels, sites].T.astype(np.float64)
 
     def anchors(self) -> list[np.ndarray] | None:
@@ -153,8 +154,7 @@ def mean_limits(centres: np.ndarray, anchors: list[np.ndarray] | None, features:
         return MeanLimits()
     classes, channels = centres.shape
     outer, inner = (np.median(pure, axis=0) for pure in anchors[:2])
-    signs, ceilings = np.ones((classes, features)), np.full((classes, features), np.inf)
+    low, high = np.full((classes, features), -np.inf), np.full((classes, features), np.inf)
     limited = nearest(outer[None], centres)[0], slice(channels)
-    signs[limited] = np.copysign(1, inner - outer)
-    ceilings[limited] = signs[limited] * (outer + _MOST_DRIFT * (inner - outer))
-    return MeanLimits(signs, ceilings)
+    low[limited], high[limited] = np.sort([outer, outer + _MOST_DRIFT * (inner - outer)], axis=0)
+    return MeanLimits(low, high)

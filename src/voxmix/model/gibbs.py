@@ -11,7 +11,7 @@ from voxmix.model.chessboard import Chessboard
 from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Counts, Field, Tally
 
-_METROPOLIS_STEPS = np.tile([2, 0.5, 0.1, 0.02], 3)  # the best size depends on the class's size
+_METROPOLIS_STEPS = np.tile([30, 5, 2.4, 2.4], 3)  # in widths of the posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +98,12 @@ class Chain:
 
         position = np.log(self.variances)
         height = log_density(position)
+        # The width follows from the data, not from the position, so the proposal stays symmetric.
+        excess = np.maximum(1 - count * self.noise / (scatter + self.noise), 0.01)
+        width = np.sqrt(2 / (count + 2)) / excess
         shape = (len(_METROPOLIS_STEPS), *position.shape)
-        moves = _METROPOLIS_STEPS[:, None, None] * self.random.normal(size=shape)
+        steps = np.minimum(_METROPOLIS_STEPS[:, None, None] * width, 2)
+        moves = steps * self.random.normal(size=shape)
         for move, slack in zip(moves, self.random.exponential(size=shape), strict=True):
             proposed = log_density(position + move)
             accept = proposed > height - slack

@@ -45,7 +45,7 @@ class Gaussians:
         moments = _symmetric(counts.sums[0], self.field.terms)
         sizes, sums = moments[:, 0, 0], moments[:, 0, 1:]
         np.divide(sums, sizes[:, None], out=self.means, where=sizes[:, None] > 0)
-        self.means = self.limits.clip(self.means)
+        self.means = np.clip(self.means, *self.limits)
         cross = self.means[:, :, None] * (sums - sizes[:, None] * self.means / 2)[:, None]
         scatter = moments[:, 1:, 1:] - cross - cross.swapaxes(1, 2)
         pooled = (scatter.sum(axis=0) + (self.products if self.tied else 0)) / sizes.sum()

@@ -1,4 +1,4 @@
-"""One-sided limits on class means."""
+"""Limits on class means."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,19 @@ import numpy as np
 
 
 class MeanLimits(NamedTuple):
-    """Means (K, features) must keep `signs * means <= ceilings`. By default they are free."""
+    """The range of each mean, (K, features). By default they are free."""
 
-    signs: np.ndarray | float = 1.0
-    ceilings: np.ndarray | float = np.inf
-
-    def clip(self, means: np.ndarray) -> np.ndarray:
-        return self.signs * np.minimum(self.signs * means, self.ceilings)
+    low: np.ndarray | float = -np.inf
+    high: np.ndarray | float = np.inf
 
     def draw(
         self, centres: np.ndarray, spreads: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
         """From normals cut at the limits, even where those lie far out in a tail."""
-        from scipy.special import log_ndtr, ndtri_exp
+        from scipy.special import log_ndtr, ndtri_exp  # scipy.stats takes far longer to import
 
-        log_mass = log_ndtr((self.ceilings - self.signs * centres) / spreads)
-        scores = ndtri_exp(log_mass - random.exponential(size=centres.shape))
-        return centres + self.signs * spreads * scores
+        spreads = np.where(centres < self.low, -spreads, spreads)  # only the lower tail is accurate
+        ends = log_ndtr([(limit - centres) / spreads for limit in self])
+        share = random.random(centres.shape)
+        scores = ndtri_exp(np.logaddexp(ends[0] + np.log(share), ends[1] + np.log1p(-share)))
+        return np.clip(centres + spreads * scores, *self)

@@ -16,6 +16,7 @@ from voxmix.compute.jit import inline, kernel
 from voxmix.compute.scalar import exp, uniform
 from voxmix.compute.threads import parallel_range
 from voxmix.model.chessboard import BLOCK, VECTOR, Chessboard
+from voxmix.model.histogram import spread_sample
 
 _KEEP, _BEST, _DRAW = range(3)
 _BLOCKS_A_TASK = 128
@@ -104,12 +105,12 @@ class Field:
         return Counts(sums, changed, equal_pairs)
 
 
-def estimate_coupling(field: Field, most: float, sample: int = 20_000) -> float:
+def estimate_coupling(field: Field, most: float) -> float:
     """The coupling in [0, most] under which the labels have the highest pseudo-likelihood."""
     from scipy.optimize import brentq
 
     board = field.board
-    cells = board.cells[:: 1 + len(board) // sample]
+    cells = spread_sample(board.cells, 20_000)
     around = field.labels[cells[:, None] + board.offsets[cells // board.odd_cells]]
     support = np.array([(around == k + 1) @ board.weights for k in range(field.classes)])
     support -= support[field.labels[cells] - 1, np.arange(len(cells))]
