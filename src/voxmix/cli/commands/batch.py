@@ -1,0 +1,54 @@
+"""Segment many subjects: files, folders or a CSV/TSV list.
+
+Each scan gets a folder in DIR, and the study gets group.tsv and group.html. Run the command again
+to finish an interrupted study: scans whose inputs and settings are unchanged are skipped.
+"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from voxmix.cli import options, study
+from voxmix.core.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="a scan, a folder to search, or a list with the columns subject, image (or t1, t2, "
+        "pd, flair), mask and exclude",
+    )
+    add = parser.add_argument_group("for scans that have none in a list").add_argument
+    add("--mask", type=mask, metavar="FILE", help="voxels to segment, or 'nonzero'")
+    add("--series", type=options.series, metavar="N[,N]", help="which DICOM series to use")
+    options.add_method_options(parser)
+    options.add_output_options(parser)
+    study.add_executor_options(parser)
+
+
+def mask(text: str) -> Path | str:
+    return text if text == "nonzero" else Path(text).absolute()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from voxmix.cohort.find import find_entries
+    from voxmix.cohort.run import PAGE, TABLE, write_shared_group
+
+    if isinstance(arguments.mask, Path) and not arguments.mask.exists():
+        raise InputError(f"{arguments.mask}: no such file.")
+    shared = study.make_study(arguments, arguments.output)
+    given = vars(arguments)
+    defaults = {name: given[name] for name in study.PER_SCAN_OPTIONS if given[name]}
+    generic = arguments.classes is not None
+    entries = find_entries(arguments.inputs, shared.state, defaults, generic)
+    rows = study.run_own_part(shared, entries, arguments)
+    status = study.conclude(rows, arguments.quiet)
+    write_shared_group(shared, entries, rows)
+    log = logging.getLogger("voxmix")
+    log.info("Wrote %s and %s.", arguments.output / TABLE, arguments.output / PAGE)
+    if others := set(shared.state.keys(".json")) - {entry.output.key for entry in entries}:
+        log.warning("Earlier scans that were not asked for, and are not in them: %d.", len(others))
+    return status

@@ -1,0 +1,93 @@
+"""What `voxmix batch` and `voxmix bids` share."""
+
+import argparse
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from voxmix.cli import BAD_INPUT, FAILED_CHECKS, options
+
+if TYPE_CHECKING:
+    from voxmix.cohort.entry import Entry
+    from voxmix.cohort.executors import Executor
+    from voxmix.cohort.table import Row
+    from voxmix.cohort.task import Study
+
+PER_SCAN_OPTIONS = ("mask", "series", "contrast")
+
+
+def add_executor_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("workers").add_argument
+    add("--workers", type=count, metavar="N", help="scans at once (default: one for each thread)")
+    add("--mem-mb", "--mem_mb", type=count, metavar="MB", help="allow one worker for each 1024")
+    add("--shard", type=shard, metavar="I/N", help="run the I-th of N parts, for job arrays")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="run on a Dask cluster; --threads is then for each scan (default: 1)",
+    )
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected 1 or more, got {text}")
+    return int(text)
+
+
+def shard(text: str) -> slice:
+    """Part 0 is part N, so arrays that count from 0 and from 1 both cover the study."""
+    part, parts = map(int, text.split("/"))
+    if parts < 1 or not 0 <= part <= parts:
+        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, got {text}")
+    return slice((part - 1) % parts, None, parts)
+
+
+def make_study(arguments: argparse.Namespace, output: Path) -> "Study":
+    """The settings that all scans share, checked before any scan is looked for."""
+    from voxmix.cohort.state import State
+    from voxmix.cohort.task import Study
+    from voxmix.io.staging import check_destination
+    from voxmix.pipeline.options import require_whole_number
+
+    check_destination(output, (), overwrite=True)
+    keywords = options.segment_keywords(arguments)
+    if (threads := keywords.pop("threads")) is not None:
+        require_whole_number("--threads", threads, 1, 1024)
+    shared = {name: value for name, value in keywords.items() if name not in PER_SCAN_OPTIONS}
+    state = State(output.absolute())
+    return Study.checked(state, shared, not arguments.no_report, arguments.overwrite)
+
+
+def run_own_part(
+    study: "Study", entries: Sequence["Entry"], arguments: argparse.Namespace
+) -> list["Row"]:
+    from voxmix.cohort.run import run_study
+
+    return run_study(study, entries[arguments.shard or slice(None)], _executor(arguments))
+
+
+def _executor(arguments: argparse.Namespace) -> "Executor":
+    from voxmix.cohort.executors import DaskCluster, LocalWorkers
+    from voxmix.cohort.memory import workers_that_fit
+    from voxmix.compute.cores import available_cores
+
+    each = getattr(arguments, "omp_nthreads", None)
+    if arguments.scheduler:
+        return DaskCluster(arguments.scheduler, each or arguments.threads or 1)
+    cores = arguments.threads or available_cores()
+    fitting = min(workers_that_fit(cores, arguments.mem_mb), max(cores // (each or 1), 1))
+    return LocalWorkers(cores, arguments.workers or fitting)
+
+
+def conclude(rows: Sequence["Row"], quiet: bool) -> int:
+    """Print the tally and return the exit status."""
+    from voxmix.cohort.table import count_statuses
+
+    tally = count_statuses(rows)
+    line = ", ".join(f"{number} {status}" for status, number in tally.items()) or "no scans"
+    if not quiet:
+        print(line)
+    elif "fail" in tally or "error" in tally:
+        logging.getLogger("voxmix").warning(line)
+    return BAD_INPUT if "error" in tally else FAILED_CHECKS if "fail" in tally else 0

@@ -1,0 +1,141 @@
+"""What an output folder remembers of each scan, in `.voxmix/`.
+
+`KEY.json` is a `Record` and `KEY.error` the reason why the last attempt failed. `KEY.lock` and
+`KEY.unfinished/` serve the process at work on the scan. No file is shared between scans, so any
+number of jobs can fill one folder.
+"""
+
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from voxmix.core.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the group table says of a scan."""
+
+    status: str  # pass, warn or fail; without a result, error or pending
+    message: str
+    inputs: list[str]
+    volumes: dict[str, float]
+    quality: dict[str, float]
+
+    @classmethod
+    def without_result(cls, status: str, message: str = "") -> "Summary":
+        return cls(status, message, [], {}, {})
+
+
+@dataclass(frozen=True)
+class Record:
+    """The first five fields are digests, so that no path is stored."""
+
+    origin: str
+    stamp: str
+    content: str
+    settings: str  # of the whole study
+    recipe: str  # of this scan: the settings, its own options and the names of its outputs
+    files: dict[str, int]  # name and size of each output
+    summary: Summary | None  # None while the outputs are being replaced
+
+    @property
+    def report(self) -> str | None:
+        return next((name for name in self.files if name.endswith(".html")), None)
+
+    def intact(self, folder: Path) -> bool:
+        """Whether the scan was finished and none of its files has gone or changed in size."""
+        try:
+            sizes = {name: (folder / name).stat().st_size for name in self.files}
+        except OSError:
+            return False
+        return self.summary is not None and sizes == self.files
+
+
+_UNKNOWN = Record("", "", "", "", "", {}, None)
+
+
+@dataclass(frozen=True)
+class State:
+    root: Path  # the study's output folder
+
+    @property
+    def folder(self) -> Path:
+        return self.root / ".voxmix"
+
+    def keys(self, ending: str) -> list[str]:
+        names = (path.name for path in self.folder.glob(f"*{ending}"))
+        return sorted(name.removesuffix(ending) for name in names)
+
+    def records(self) -> dict[str, Record]:
+        return {key: record for key in self.keys(".json") if (record := self.record(key))}
+
+    def record(self, key: str) -> Record | None:
+        try:
+            fields = json.loads((self.folder / f"{key}.json").read_bytes())
+            if fields.pop("format_version") <= FORMAT_VERSION:
+                summary = fields.pop("summary")
+                return Record(**fields, summary=summary and Summary(**summary))
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError, KeyError, AttributeError):  # as a power cut leaves it
+            return _UNKNOWN
+        raise InputError(
+            f"{self.root}: was written by a newer voxmix. Use that one, or another output folder."
+        )
+
+    def save(self, key: str, record: Record) -> None:
+        fields = {"format_version": FORMAT_VERSION, **asdict(record)}
+        replace_text(self.folder / f"{key}.json", json.dumps(fields) + "\n", self.folder)
+        (self.folder / f"{key}.error").unlink(missing_ok=True)
+
+    def errors(self) -> dict[str, str]:
+        found = {}
+        for key in self.keys(".error"):
+            with suppress(FileNotFoundError):  # another job has just finished that scan
+                found[key] = (self.folder / f"{key}.error").read_text(encoding="utf-8")
+        return found
+
+    def save_error(self, key: str, reason: str) -> None:
+        with suppress(OSError):  # the reason may be a full disk
+            replace_text(self.folder / f"{key}.error", reason, self.folder)
+
+    @contextmanager
+    def working_on(self, key: str) -> Iterator[Path]:
+        """Wait until no other process works on the scan, and yield an empty folder."""
+        stage = self.folder / f"{key}.unfinished"
+        with (self.folder / f"{key}.lock").open("w") as lock:
+            if sys.platform != "win32":
+                import fcntl
+
+                with suppress(OSError):  # some cluster file systems have no locks
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+            shutil.rmtree(stage, ignore_errors=True)
+            stage.mkdir()
+            try:
+                yield stage
+            finally:
+                shutil.rmtree(stage, ignore_errors=True)
+
+    def publish(self, name: str, text: str) -> None:
+        """Write a file that belongs to the whole study."""
+        replace_text(self.root / name, text, self.folder)
+
+
+def replace_text(path: Path, text: str, scratch: Path) -> None:
+    """Readers see the old text or the new one, never a part."""
+    draft = scratch / f"{uuid.uuid4().hex}.draft"
+    try:
+        draft.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -1,0 +1,197 @@
+"""Read a list of subjects as people type it and spreadsheets save it."""
+
+import csv
+import io
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from voxmix.cohort.entry import Sources
+from voxmix.core.errors import InputError
+from voxmix.io.read import COMPANION_ENDINGS, IMAGE_ENDINGS
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+LIST_ENDINGS = (".csv", ".tsv", ".txt", ".list", *_WORKBOOKS)
+_MOST_BYTES = 2**28
+_SEPARATORS = "\t,;|"
+_EMPTY = {"", "n/a", "na", "#n/a", "nan", "none", "null", "-", "\\n"}
+# Headings are compared in lower case, without spaces and punctuation.
+_FILE = "(image|path|file|filename|filepath)?"
+_HEADINGS = {
+    "subject": "(subject|subj|sub|participant)(id|name)?|id|name",
+    "image": rf"(image|scan|input|path|file|filename|dicom|folder)\d*{_FILE}",
+    "t1": f"t1w?{_FILE}",
+    "t2": f"t2w?{_FILE}",
+    "pd": f"pdw?{_FILE}",
+    "flair": f"(t2)?flair{_FILE}",
+    "mask": f"(brain)?mask{_FILE}",
+    "exclude": f"(exclude|lesions?)(mask)?{_FILE}",
+    "contrast": "contrasts?",
+    "series": "series(number)?",
+}
+_IMAGES = ("image", "t1", "t2", "pd", "flair")
+_FOOTER = re.compile(r"(grand )?total:?|sum|mean|average|\W+", re.IGNORECASE)
+
+Listed = tuple[str | None, Sources]  # with its name, if it has been given one
+Line = tuple[int, list[str]]  # number and cells
+log = logging.getLogger("voxmix")
+
+
+def read_subject_list(path: Path) -> list[Listed]:
+    """The scan of each row."""
+    try:
+        headings, lines = _table(_text(path))
+        roles = _roles(headings, lines)
+        base = _base_folder(path, roles, lines)
+        return [found for line in lines if (found := _subject(line, roles, base))]
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _text(path: Path) -> str:
+    if not path.exists():
+        raise InputError("no such file.")
+    if not path.name.lower().endswith(_WORKBOOKS) and path.stat().st_size <= _MOST_BYTES:
+        saved_as = ["utf_8", "utf_16", "cp1252"]
+        found = charset_normalizer.from_path(path, cp_isolation=saved_as, threshold=10).best()
+        if found is not None and "\0" not in str(found):
+            return str(found)
+    raise InputError("is not a text file of up to 256 MiB. Save it as 'CSV UTF-8'.")
+
+
+def _table(text: str) -> tuple[list[str], list[Line]]:
+    """The headings and the rows below them. A bare list of paths needs no heading."""
+    candidates = []
+    for separator in _SEPARATORS:
+        lines = _lines(text, separator)
+        for position, (_, cells) in enumerate(lines):
+            roles = [role for role in map(_role, cells) if role]
+            if set(roles) & set(_IMAGES):
+                candidates.append((len(roles), len(cells), position, cells, lines))
+            if any(map(_is_image, cells)) and cells[0][:1] != "#":  # the rows have begun
+                break
+    if candidates:
+        *_, position, headings, lines = max(candidates, key=lambda found: found[:2])
+        rows = _uncommented([line for line in lines[position + 1 :] if line[1] != headings])
+    else:
+        headings, rows = ["image"], _uncommented(_lines(text, "\t"))
+        first = rows[0][1] if rows else ["/"]
+        path_like = _is_image(first[0]) or re.search(r"[/\\]", first[0])
+        if not path_like or any(re.search("[,;|\t]", "\t".join(cells)) for _, cells in rows):
+            raise InputError(
+                f"has no column of images: its first line reads {' '.join(first)[:60]!r}. Head the "
+                "columns subject, image (or t1, t2, pd, flair) and mask, or give one path a line."
+            )
+    if not rows:
+        raise InputError("lists no scans.")
+    return headings, rows
+
+
+def _lines(text: str, separator: str) -> list[Line]:
+    """Trimmed cells, without empty lines."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines, number = [], 1
+    for row in reader:
+        cells = [cell.strip().strip("\ufeff\u200b") for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            lines.append((number, cells))
+        number = reader.line_num + 1
+    return lines
+
+
+def _uncommented(lines: Sequence[Line]) -> list[Line]:
+    for number, cells in lines:
+        if cells[0].startswith("#") and any(map(_is_image, cells)):
+            log.warning("Line %d of the list starts with #, and is left out.", number)
+    return [line for line in lines if not line[1][0].startswith("#")]
+
+
+def _role(heading: str) -> str | None:
+    plain = re.sub(r"\(.*\)|[\W_]", "", heading.lower())
+    return next((role for role, form in _HEADINGS.items() if re.fullmatch(form, plain)), None)
+
+
+def _is_image(cell: str) -> bool:
+    return cell.lower().endswith((*IMAGE_ENDINGS, *COMPANION_ENDINGS, ".dcm"))
+
+
+def _roles(headings: Sequence[str], lines: Sequence[Line]) -> list[str | None]:
+    roles = list(map(_role, headings))
+    # "name" may well hold the patient's, so any other column of identifiers goes before it.
+    naming = [column for column, role in enumerate(roles) if role == "subject"]
+    for column in sorted(naming, key=lambda column: "name" in headings[column].lower())[1:]:
+        roles[column] = None
+    for column, (heading, role) in enumerate(zip(headings, roles, strict=True)):
+        if role not in (None, "image") and role in roles[:column]:
+            raise InputError(f"has two columns for {role}. Rename or remove {heading!r}.")
+        values = [cells[column] for _, cells in lines if column < len(cells)]
+        if role is None and any(map(_is_image, values)):
+            log.warning("Column %r is not used. Known: %s.", heading, ", ".join(_HEADINGS))
+    return roles
+
+
+def _base_folder(path: Path, roles: Sequence[str | None], lines: Sequence[Line]) -> Path:
+    """Paths start from the list's folder, unless all that exist start from the current one."""
+    pairs = (zip(roles, cells, strict=False) for _, cells in lines)
+    images = [cell for row in pairs for role, cell in row if role in _IMAGES and cell]
+    bases = (path.absolute().parent, Path.cwd())
+    return next((base for base in bases if any(_path(i, base).exists() for i in images)), bases[0])
+
+
+def _path(cell: str, base: Path) -> Path:
+    """Lists come from Windows and macOS too, which spell separators and accents their own way."""
+    plain = cell.replace("\\", "/")
+    spellings = (cell, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+    paths = [os.path.abspath(base / os.path.expanduser(text)) for text in spellings]  # noqa: PTH100, PTH111
+    return Path(next(filter(os.path.lexists, paths), paths[0]))
+
+
+def _subject(line: Line, roles: Sequence[str | None], base: Path) -> Listed | None:
+    number, cells = line
+    if len(cells) > len(roles):
+        raise InputError(
+            f"line {number} has {len(cells)} cells under {len(roles)} headings. "
+            "Put quotes around a cell that holds the separator."
+        )
+    pairs = zip(roles, cells, strict=False)
+    filled = [(role, cell) for role, cell in pairs if role and cell.lower() not in _EMPTY]
+    if any(len(cell.splitlines()) > 1 for _, cell in filled):
+        raise InputError(f"line {number} has a cell of several lines. Is a closing quote missing?")
+    given = dict(filled)
+    name = unicodedata.normalize("NFC", given.get("subject", "")) or None
+    columns = [(role, cell) for role, cell in filled if role in _IMAGES]
+    if not columns:
+        if name and not _FOOTER.fullmatch(name):
+            return name, Sources((), problem=f"Line {number} of the list names no image.")
+        log.warning("Line %d of the list names no scan, and is left out.", number)
+        return None
+    options: dict[str, Any] = {
+        role: cell if (role, cell) == ("mask", "nonzero") else _path(cell, base)
+        for role, cell in filled
+        if role in ("mask", "exclude")
+    }
+    if "image" not in given:  # the order of the columns must not change the result
+        columns.sort(key=lambda column: _IMAGES.index(column[0]))
+        options["contrast"] = [role for role, _ in columns]
+    elif "contrast" in given:
+        options["contrast"] = re.findall(r"\w+", given["contrast"].lower())
+    if "series" in given:
+        options["series"] = _series(given["series"], number)
+    return name, Sources(tuple(_path(cell, base) for _, cell in columns), options)
+
+
+def _series(cell: str, line: int) -> list[int]:
+    numbers = [re.fullmatch(r"(\d+)([.,]0)?", text) for text in re.split("[,;]? +|;", cell)]
+    if not all(numbers):  # "1,201" could be one series or two
+        raise InputError(
+            f"line {line}: series {cell!r} is unclear. Give whole numbers, with spaces between."
+        )
+    return [int(found[1]) for found in numbers if found]

@@ -1,0 +1,213 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import nibabel
+import pytest
+
+from tests.cohort.conftest import read_table
+from voxmix.cohort import task
+
+BATCH = "batch -o out --no-report"
+
+
+@pytest.fixture
+def segmented(monkeypatch):
+    """The file names that have been segmented since the last look."""
+    names, real = [], task.segment
+
+    def counting(images, **options):
+        names.append(images[0].name)
+        return real(images, **options)
+
+    monkeypatch.setattr(task, "segment", counting)
+    return lambda: [names.pop(0) for _ in range(len(names))]
+
+
+def test_a_scan_gets_what_segment_writes(voxmix, place):
+    place("a.nii.gz")
+    assert voxmix("batch a.nii.gz -o out") == voxmix("segment a.nii.gz -o alone") == 0
+    assert sorted(os.listdir("out/a")) == sorted(os.listdir("alone"))  # noqa: PTH208
+    for path in [*Path("alone").glob("*.nii.gz"), Path("alone/volumes.tsv")]:
+        assert path.read_bytes() == Path("out/a", path.name).read_bytes()
+    row, record = read_table()["a"], json.loads(Path("alone/result.json").read_text())
+    assert float(row["gm_ml"]) == pytest.approx(record["volumes_ml"]["GM"])
+    assert (row["status"], row["report"]) == (record["status"], "a/report.html")
+
+
+def test_bad_scans_fail_alone_and_keep_their_folders_out_of_the_outputs(voxmix, place):
+    place("Jane Doe/good.nii.gz")
+    broken = place("Jane Doe/cut.nii.gz")
+    broken.write_bytes(broken.read_bytes()[:5000])
+    assert voxmix(BATCH, "Jane Doe", "Jane Doe/gone.nii") == 2
+    table = read_table()
+    assert table["cut"]["status"] == table["gone"]["status"] == "error"
+    assert "truncated" in table["cut"]["message"] and "no such file" in table["gone"]["message"]
+    assert float(table["good"]["wm_ml"]) > 0 and not Path("out/cut").exists()
+    assert not any(b"Jane" in p.read_bytes() for p in Path("out").rglob("*") if p.is_file())
+    place("Jane Doe/cut.nii.gz")
+    assert voxmix(BATCH, "Jane Doe") == 0
+
+
+def test_only_what_changed_is_redone(voxmix, place, segmented, head):
+    image = head.nifti()
+    image.to_filename("a.nii")
+    place("b.nii.gz")
+
+    def redone(*options):
+        assert voxmix(BATCH, "a.nii", "b.nii.gz", *options) == 0
+        return segmented()
+
+    assert redone() == ["a.nii", "b.nii.gz"]
+    Path("a.nii").touch()
+    assert redone("--threads", "1", "--method", "partial-volume") == []
+    before = Path("a.nii").stat()
+    nibabel.Nifti1Image(image.dataobj[::-1], image.affine).to_filename("a.nii")
+    os.utime("a.nii", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert Path("a.nii").stat().st_size == before.st_size and redone() == ["a.nii"]
+    Path("out/b/gm.nii.gz").write_bytes(b"")
+    assert redone() == ["b.nii.gz"]
+    Path("out/.voxmix/a.json").write_bytes(b"")
+    assert redone() == ["a.nii"]
+    assert len(redone("--no-bias")) == len(redone("--no-bias", "--overwrite")) == 2
+
+
+def test_a_changed_mask_or_half_of_a_pair_is_redone(voxmix, place, segmented, head):
+    place("mask.nii.gz", "mask")
+    nibabel.save(head.nifti(), "a.img")
+    assert voxmix(BATCH, "a.hdr", "--mask", "mask.nii.gz") == 0
+    voxels = Path("a.img").read_bytes()
+    Path("a.img").write_bytes(b"\1" + voxels[1:])
+    assert voxmix(BATCH, "a.hdr", "--mask", "mask.nii.gz") == 0
+    place("mask.nii.gz", "t1")
+    assert voxmix(BATCH, "a.hdr", "--mask", "mask.nii.gz") == 0
+    assert len(segmented()) == 3
+
+
+def test_results_outlive_a_missing_input_and_a_moved_study(voxmix, place, segmented):
+    place("old/a.nii.gz")
+    assert voxmix(BATCH, "old/a.nii.gz") == 0
+    table = read_table()
+    shutil.move("old", "new")
+    assert voxmix(BATCH, "old/a.nii.gz") == 2 and Path("out/a/labels.nii.gz").exists()
+    segmented()
+    assert voxmix(BATCH, "new/a.nii.gz") == 0
+    assert segmented() == [] and read_table() == table
+
+
+def test_equal_file_names_do_not_collide(voxmix, place, segmented):
+    for number, folder in enumerate(["x/y", "x_y", "z"]):
+        place(f"in/{folder}/t1.nii.gz", f"t1-{number}")
+    assert voxmix(BATCH, "in") == 0
+    table = read_table()
+    assert {"x_y_t1", "z_t1"} < set(table)
+    assert len({row["total_ml"] for row in table.values()}) == len(segmented()) == 3
+    assert voxmix(BATCH, "in/z") == 0 and segmented() == []
+
+
+def test_a_later_scan_of_the_same_name_leaves_the_first_alone(voxmix, place):
+    place("a/t1.nii.gz"), place("b/t1.nii.gz", "t1-3")
+    assert voxmix(BATCH, "a") == 0
+    first = Path("out/t1/volumes.tsv").read_text()
+    assert voxmix(BATCH, "b") == 0
+    assert Path("out/t1/volumes.tsv").read_text() == first
+    assert len(list(Path("out").glob("*/volumes.tsv"))) == 2
+
+
+def test_results_of_another_command_need_overwrite(voxmix, place):
+    place("a.nii.gz")
+    Path("out/a").mkdir(parents=True)
+    Path("out/a/report.html").write_text("mine")
+    assert voxmix(BATCH, "a.nii.gz") == voxmix(BATCH, "a.nii.gz") == 2
+    assert Path("out/a/report.html").read_text() == "mine"
+    assert voxmix(BATCH, "a.nii.gz", "--overwrite") == 0
+    assert not Path("out/a/report.html").exists()
+
+
+def test_a_folder_search_leaves_out_results_and_hidden_files(voxmix, place):
+    place("deep/er/a.nii.gz"), place("._a.nii.gz"), place("screenshot.png")
+    Path("deep/loop").symlink_to("..")
+    assert voxmix(BATCH, ".") == voxmix(BATCH, ".") == 0
+    assert list(read_table()) == ["a"]
+
+
+def test_a_list_gives_names_contrasts_and_masks(voxmix, place):
+    place("t1.nii.gz"), place("t2.nii.gz", "t2"), place("mask.nii.gz", "mask")
+    Path("list.csv").write_text(
+        "subject,t1,t2,mask\n=1+1,t1.nii.gz,t2.nii.gz,mask.nii.gz\n../up,t1.nii.gz,,\n007,,,\n"
+    )
+    assert voxmix(BATCH, "list.csv") == 2
+    table = read_table()
+    assert table["'=1+1"]["input"] == "t1.nii.gz t2.nii.gz"
+    assert "names no image" in table["007"]["message"]
+    assert json.loads(Path("out/_1_1/result.json").read_text())["mask"] == "given"
+    assert table["../up"]["status"] != "error" and not Path("up").exists()
+
+
+@pytest.mark.parametrize("parts", [("1/2", "2/2"), ("0/2", "1/2")])
+def test_shards_share_a_folder(voxmix, place, segmented, parts):
+    for name in "abc":
+        place(f"in/{name}.nii.gz")
+    assert voxmix(BATCH, "in", "--shard", parts[0]) == 0
+    assert "pending" in [row["status"] for row in read_table().values()]
+    assert voxmix(BATCH, "in", "--shard", parts[1]) == 0
+    assert sorted(segmented()) == ["a.nii.gz", "b.nii.gz", "c.nii.gz"]
+    assert all(float(row["gm_ml"]) > 0 for row in read_table().values())
+
+
+def test_a_run_that_dies_between_any_two_renames_is_finished_by_the_next(
+    voxmix, place, monkeypatch
+):
+    """The worst case: the settings change, the run dies, and the settings change back."""
+    place("a.nii.gz")
+    result = task.segment("a.nii.gz"), task.segment("a.nii.gz", bias=False)
+    monkeypatch.setattr(task, "segment", lambda _, bias, **__: result[not bias])
+    assert voxmix(BATCH, "a.nii.gz") == 0
+    files = [*Path("out/a").glob("*.nii.gz"), Path("out/a/volumes.tsv"), Path("out/group.tsv")]
+    expected = [path.read_bytes() for path in files]
+    real, left = Path.replace, []
+
+    def dying(path, target):
+        if ".unfinished" not in str(target) and left and left.pop():
+            raise KeyboardInterrupt
+        return real(path, target)
+
+    monkeypatch.setattr(Path, "replace", dying)
+    for survived in range(len(files) + 3):
+        left[:] = [True] + [False] * survived
+        assert voxmix(BATCH, "a.nii.gz", "--no-bias") == 130
+        assert voxmix(BATCH, "a.nii.gz") == 0
+        assert [path.read_bytes() for path in files] == expected
+
+
+def test_a_record_of_format_1_opens_and_a_newer_one_is_refused(voxmix, place, capsys):
+    place("a.nii.gz")
+    Path("out/.voxmix").mkdir(parents=True)
+    record = """{"format_version": 1, "origin": "o", "stamp": "s", "content": "c", "settings": "x",
+        "recipe": "r", "files": {"report.html": 9}, "summary": {"status": "warn", "message": "m",
+        "inputs": ["a.nii.gz"], "volumes": {"GM": 1.5, "total": 3}, "quality": {"noise": 0.1}}}"""
+    Path("out/.voxmix/a.json").write_text(record)
+    opened = task.State(Path("out")).record("a")
+    assert (opened.report, opened.summary.volumes["GM"]) == ("report.html", 1.5)
+    Path("out/.voxmix/a.json").write_text('{"format_version": 2}')
+    assert voxmix(BATCH, "a.nii.gz") == 2 and "newer voxmix" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("a.nii.gz --set nothing=1", "no parameter"),
+        ("a.nii.gz --mask gone.nii", "no such file"),
+        ("a.nii.gz --threads 0", "--threads"),
+        ("nowhere", "no such file or folder"),
+        ("empty", "holds no scans"),
+        ("twice.csv", "appears twice"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_is_written(voxmix, place, capsys, line, message):
+    place("a.nii.gz")
+    Path("empty").mkdir()
+    Path("twice.csv").write_text("id,image\n1,a.nii.gz\n1,b.nii.gz\n")
+    assert voxmix(f"{BATCH} {line}") == 2
+    assert message in capsys.readouterr().err and not Path("out").exists()
