@@ -1,0 +1,46 @@
+"""How the outputs of voxmix-fast differ from FSL FAST's on one scan.
+
+python -m benchmarks.fast
+"""
+
+import os
+from tempfile import TemporaryDirectory
+
+import nibabel
+import numpy as np
+
+from benchmarks.cases import DATA
+from voxmix.cli.fast import main as fast
+from voxmix.metrics import dice
+
+REFERENCE = DATA / "fast_reference" / "eve"
+
+
+def main() -> None:
+    os.environ["FSLOUTPUTTYPE"] = "NIFTI_GZ"
+    with TemporaryDirectory() as folder:
+        if status := fast(["-t", "1", "-n", "3", "-o", f"{folder}/own", f"{REFERENCE}_input"]):
+            raise SystemExit(status)
+
+        def both(name: str) -> list[np.ndarray]:
+            bases = (REFERENCE, f"{folder}/own")
+            return [nibabel.load(f"{base}_{name}.nii.gz").get_fdata() for base in bases]
+
+        voxel_ml = np.prod(nibabel.load(f"{REFERENCE}_input.nii.gz").header.get_zooms()) / 1000
+        labels = both("pveseg"), both("seg")
+        print(
+            "| Tissue | FAST, mL | voxmix, mL | Difference | Dice of `_pveseg` | Dice of `_seg` |"
+        )
+        print("|---|---|---|---|---|---|")
+        for index, tissue in enumerate(("CSF", "GM", "WM")):
+            theirs, ours = (image.sum() * voxel_ml for image in both(f"pve_{index}"))
+            overlaps = " | ".join(f"{dice(a == index + 1, b == index + 1):.2f}" for a, b in labels)
+            change = f"{100 * (ours / theirs - 1):+.0f} %"
+            print(f"| {tissue} | {theirs:.0f} | {ours:.0f} | {change} | {overlaps} |")
+        inside = labels[0][0] > 0
+        pure = [np.mean(image[inside] < 3) for image in both("mixeltype")]
+        print(f"\nPure voxels in `_mixeltype`: FAST {pure[0]:.0%}, voxmix {pure[1]:.0%}.")
+
+
+if __name__ == "__main__":
+    main()
