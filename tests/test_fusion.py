@@ -147,9 +147,9 @@ def test_a_missing_voxel_is_restored_to_its_class_mean():
 def test_sampling_goes_on_until_the_chains_agree_or_says_that_they_do_not():
     volume = blocks(noise=45)[0]
     short = run(volume, burn_in=0, sweeps=4, max_sweeps=4)
-    assert not short.converged and max(short.model["rhat"].values()) > 1.1
+    assert not short.converged and short.model["rhat"] > 1.1
     longer = run(volume, burn_in=0, sweeps=4)
-    assert longer.converged and max(longer.model["rhat"].values()) < 1.1
+    assert longer.converged and longer.model["rhat"] < 1.1
 
 
 def test_rhat_tells_mixed_chains_from_shifted_and_drifting_ones():

@@ -8,17 +8,14 @@ import numpy as np
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
-from voxmix.core.progress import track
 from voxmix.core.volume import Volume
 from voxmix.methods._sites import Sites, board_of, known_voxels, mean_limits
-from voxmix.model.chains import matching_order, split_rhat
+from voxmix.model.chains import RHAT_LIMIT, Run, run_chains
 from voxmix.model.gibbs import Chain, Model, restored_image
 from voxmix.model.kmeans import kmeans
 from voxmix.model.noise import noise_level
-from voxmix.model.potts import Tally
 from voxmix.model.seeding import add_centres, squared_gaps
 
-_RHAT_LIMIT = 1.1
 _TOTAL_PULL = 4.0  # of all neighbours together, when beta is auto
 
 
@@ -40,26 +37,13 @@ class Parameters:
     anchored: bool = parameter(True, "in brain mode, start from pure tissue and keep CSF near it")
     chains: int = parameter(2, "independent chains", at_least=1, at_most=16)
     burn_in: int = parameter(30, "sweeps that each chain discards first", at_least=0)
-    sweeps: int = parameter(60, "sweeps that each chain keeps", at_least=4)
+    sweeps: int = parameter(60, "sweeps that each chain keeps, at least", at_least=4)
     max_sweeps: int = parameter(
-        1000, "until R-hat is under 1.1, keep twice as many, up to this in all", at_least=4
+        1000, "sample on until R-hat is under 1.1, up to this many in all", at_least=4
     )
     smoothness: float = parameter(
         0.0, "smooth the restored images within regions; try 1", at_least=0, at_most=100
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Draws:
-    """One run of every chain. Traces are (chains, sweeps, ...), with the classes matched."""
-
-    posteriors: np.ndarray  # (K, sites)
-    traces: dict[str, np.ndarray]
-
-    @property
-    def rhat(self) -> dict[str, float]:
-        monitored = (name for name in self.traces if name != "noise")  # it is not identified
-        return {name: float(split_rhat(self.traces[name]).max()) for name in monitored}
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
@@ -67,17 +51,8 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
         raise InputError("The collapsed sampler needs noise=fixed. Add --set sampler=paper.")
     sites = Sites.of(volume, board_of(volume, diagonals=False), volume.data, len(volume.data))
     chains = _start_chains(sites, parameters)
-    for _ in track(range(parameters.burn_in), "Burn-in", parameters.burn_in):
-        for chain in chains:
-            chain.sweep()
-    done, length = parameters.burn_in, parameters.sweeps
-    while True:
-        draws = _sample(chains, length)
-        done, length = done + length, 2 * length
-        converged = max(draws.rhat.values()) < _RHAT_LIMIT
-        if converged or done + length > parameters.max_sweeps:
-            return _summarise(sites, draws, chains[0].model, parameters, converged, done)
-        del draws  # they were burn-in after all
+    run = run_chains(chains, parameters.burn_in, parameters.sweeps, parameters.max_sweeps)
+    return _summarise(sites, run, parameters.smoothness)
 
 
 def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
@@ -125,32 +100,8 @@ def _starting_centres(
     return min(tries, key=lambda centres: squared_gaps(points, centres).sum())
 
 
-def _sample(chains: list[Chain], sweeps: int) -> _Draws:
-    """Average the full conditionals, which is less noisy than averaging the labels drawn."""
-    reference = chains[0].means
-    totals = np.zeros((len(reference), len(chains[0].field.board)), np.float32)
-    states = []
-    for _ in track(range(sweeps), "Sampling", sweeps):
-        for chain in chains:
-            order = matching_order(chain.means, reference)
-            state = {
-                "means": chain.means[order],
-                "log_variances": np.log(chain.totals[order]),
-                "noise": chain.noise,
-            }
-            chain.sweep(Tally(totals, order))
-            sums, _, equal_pairs = chain.counts
-            states.append(state | {"sizes": sums[:, order, 0].sum(axis=0), "pairs": equal_pairs})
-    totals /= totals.sum(axis=0)
-    by_chain = [states[first :: len(chains)] for first in range(len(chains))]
-    traces = {name: np.array([[s[name] for s in run] for run in by_chain]) for name in states[0]}
-    return _Draws(totals, traces)
-
-
-def _summarise(
-    sites: Sites, draws: _Draws, model: Model, parameters: Parameters, converged: bool, done: int
-) -> Fit:
-    posteriors, traces = draws.posteriors, draws.traces
+def _summarise(sites: Sites, run: Run, smoothness: float) -> Fit:
+    posteriors, traces = run.posteriors(), run.traces()
     means, noise = traces["means"].mean(axis=(0, 1)), traces["noise"].mean(axis=(0, 1))
     totals = np.exp(traces["log_variances"]).mean(axis=(0, 1))
     sums = posteriors.sum(axis=1, dtype=np.float64)
@@ -158,21 +109,25 @@ def _summarise(
     result = sites.fit(
         posteriors,
         means,
-        converged=converged,
-        iterations=done,
+        converged=run.rhat() < RHAT_LIMIT,
+        iterations=run.sweeps,
         per_class={
             "standard_deviations": np.sqrt(totals) * sites.spreads,
             "size_traces": np.moveaxis(traces["sizes"], 2, 0).astype(int),
             "mean_traces": np.moveaxis(sites.in_units(traces["means"]), 2, 0),
         },
-        model={"beta": model.beta, "noise_sd": np.sqrt(noise) * sites.spreads, "rhat": draws.rhat},
+        model={
+            "beta": run.chains[0].model.beta,
+            "noise_sd": np.sqrt(noise) * sites.spreads,
+            "rhat": run.rhat(),
+        },
         # A count that hardly varies can leave its own mean outside its quantiles.
         voxel_intervals=np.column_stack([np.minimum(low, sums), np.maximum(high, sums)]),
     )
     for channel in range(sites.channels):
         classes = _Classes(means[:, channel], totals[:, channel], noise[channel])
-        if parameters.smoothness:
-            row = _smoothed(sites, channel, classes, result.labels, parameters.smoothness)
+        if smoothness:
+            row = _smoothed(sites, channel, classes, result.labels, smoothness)
         else:
             row = _shrunk(sites, channel, classes, posteriors)
         row = row * np.float32(sites.spreads[channel]) + np.float32(sites.centres[channel])
