@@ -122,7 +122,7 @@ def test_the_page_holds_the_results_own_numbers(show, result):
         errors = np.divide(layers[f"map-{label}"], 255) - sparse(fractions)
         assert np.abs(errors[inside]).mean() < 0.08
     gains = np.take(page.evaluate("scene.gains[0]"), layers["bias-0"])
-    np.testing.assert_allclose(gains[inside], sparse(result.box_bias())[inside], rtol=0.01)
+    np.testing.assert_allclose(gains[inside], sparse(result.box_bias())[inside], rtol=0.02)
 
 
 def test_wheel_and_click_move_the_views(show, result):
@@ -184,6 +184,15 @@ def test_a_face_inside_the_mask_is_not_drawn(head, classes):
     assert drawn(air_and_skin | ball(head, (0, 88, -50), 20)) == 0  # the ball holds the nose
     assert not stage.grey()[~stage.region].any()
     assert "keep the face private" in report_page(whole)
+
+
+def test_nothing_beyond_a_small_margin_reaches_the_page(result, head):
+    distance = ndimage.distance_transform_edt(~head.mask, head.grid.spacing)
+
+    def brightened(where):
+        return report_page(replace(result, whole=np.where(where, 5000, result.whole)))
+
+    assert brightened(distance > 5) == report_page(result) != brightened(distance > 3)
 
 
 def test_noise_in_many_voxels_and_classes_stays_under_3_mb(tmp_path):

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from voxmix import methods, metrics
+from voxmix.compute.threads import use_threads
 from voxmix.core.comparison import Comparison, Entry
 from voxmix.core.errors import InputError
 from voxmix.core.progress import track
@@ -15,8 +17,15 @@ from voxmix.core.scan import Scan
 from voxmix.io.read import Source, read_scan
 from voxmix.pipeline.align import finest, on_grid
 from voxmix.pipeline.inputs import Inputs, read_inputs
-from voxmix.pipeline.options import MOST_CLASSES, Classes, choose_method
-from voxmix.pipeline.run import segment
+from voxmix.pipeline.options import (
+    MOST_CLASSES,
+    Choice,
+    Classes,
+    choose_method,
+    require_whole_number,
+)
+from voxmix.pipeline.prepare import Subject, prepare
+from voxmix.pipeline.run import solve
 from voxmix.pipeline.scoring import as_labels
 
 
@@ -32,52 +41,64 @@ def compare(
     init: Source | None = None,
     priors: Sequence[Source] | None = None,
     series: int | Sequence[int] | None = None,
-    **keywords: Any,
+    classes: Classes = None,
+    threads: int | None = None,
+    **preparation: Any,
 ) -> Comparison:
     """Segment with each of the named methods, or with all. The keywords are those of `segment`."""
     chosen = [] if names == ["all"] else list(dict.fromkeys(names or ()))
     settings = _settings_by_method(chosen or methods.names(), parameters or {})
-    inputs = read_inputs(images, mask, exclude, init, priors, None, series)
-    known = None if truth is None else _true_labels(read_scan(truth), inputs, keywords)
-    asked: dict[str, Any] = {
-        "images": len(inputs.images),
-        "init": bool(inputs.init),
-        "priors": bool(priors),
-    }
-    entries, base, errors = [], None, []
-    for name, values in track(settings.items(), "Methods", len(settings)):
-        published = as_published and methods.load(name).published is not None
-        status = "error" if chosen else "skipped"
-        try:
-            choose_method(name, values, published, keywords.get("classes"), **asked)
-            status = "error"
-            result = segment(
-                inputs.images,
-                inputs.mask or mask,
-                name,
-                parameters=values,
-                as_published=published,
-                exclude=inputs.exclude,
-                init=inputs.init,
-                priors=inputs.priors or None,
-                **keywords,
-            )
-        except Exception as error:  # one method's failure must not lose the others' results
-            errors.append(error)
-            entries.append(Entry(name, status, f"{type(error).__name__}: {error}"))
-            continue
-        entries.append(_entry(result))
-        base = max(
-            base or result, result, key=lambda item: (len(item.names), item.status != "fail")
+    if threads is not None:
+        require_whole_number("--threads", threads, 1, 1024)
+    with use_threads(threads):
+        inputs = read_inputs(images, mask, exclude, init, priors, None, series)
+        known = None if truth is None else _true_labels(read_scan(truth), inputs, classes)
+        request = partial(
+            choose_method,
+            classes=classes,
+            images=len(inputs.images),
+            init=inputs.init is not None,
+            priors=bool(inputs.priors),
         )
-    if base is None:
-        raise errors[0]
+        choices: dict[str, Choice | InputError] = {}
+        for name, values in settings.items():
+            try:
+                published = as_published and methods.load(name).published is not None
+                choices[name] = request(name, values, published)
+            except InputError as refusal:
+                choices[name] = refusal
+        subject = prepare(inputs, classes, **preparation)
+        base, entries = _run_all(subject, choices, "error" if chosen else "skipped")
     if known is None:
         return Comparison(base, entries, _agreement(entries, base.region), None)
-    if base.names != TISSUES:
-        known = _by_rising_intensity(known, base, keywords.get("classes"))
+    if classes is not None:
+        known = _by_rising_intensity(known, base, classes)
     entries = [_scored(entry, base, known) for entry in entries]
     return Comparison(base, entries, _agreement(entries, base.region), base.frame.view(known))
+
+
+def _run_all(
+    subject: Subject, choices: Mapping[str, Choice | InputError], status_if_refused: str
+) -> tuple[Result, list[Entry]]:
+    """The entries, and one whole result: keeping all would take much memory."""
+    base, entries = None, []
+    errors: list[Exception] = []
+    for name, choice in track(choices.items(), "Methods", len(choices)):
+        if isinstance(choice, InputError):
+            errors.append(choice)
+            entries.append(Entry(name, status_if_refused, str(choice)))
+            continue
+        try:
+            result = solve(subject, choice, {})
+        except Exception as error:  # one method's failure must not lose the others' results
+            errors.insert(0, error)
+            entries.append(Entry(name, "error", f"{type(error).__name__}: {error}"))
+            continue
+        entries.append(_entry(result))
+        base = max(base or result, result, key=lambda r: (len(r.names), r.status != "fail"))
+    if base is None:
+        raise errors[0]
+    return base, entries
 
 
 def _settings_by_method(
@@ -100,11 +121,11 @@ def _settings_by_method(
     return settings
 
 
-def _true_labels(truth: Scan, inputs: Inputs, keywords: Mapping[str, Any]) -> np.ndarray:
+def _true_labels(truth: Scan, inputs: Inputs, classes: Classes) -> np.ndarray:
     labels = as_labels(on_grid(truth, finest(inputs.images).grid), MOST_CLASSES)
     if labels is None or not labels.any():
         raise InputError(f"{truth.name}: does not hold labels (1 to {MOST_CLASSES} whole numbers).")
-    if keywords.get("classes") is not None:
+    if classes is not None:
         return labels
     most = len(TISSUES) + bool(inputs.exclude)
     if labels.min() < 0 or labels.max() > most or len(np.unique(labels[labels > 0])) < 2:

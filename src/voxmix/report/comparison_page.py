@@ -18,7 +18,7 @@ def comparison_page(comparison: Comparison) -> str:
 
     labels = {} if comparison.truth is None else {"truth": comparison.truth}
     labels |= {item.method: item.labels for item in comparison.entries if item.labels is not None}
-    stage, drawn = scene(comparison.base, layers, _MOST_LAYER_BYTES)
+    stage, drawn = scene(comparison.base, layers, _MOST_LAYER_BYTES, 0.4 + 0.15 * len(labels))
     return render(
         "comparison.html",
         comparison=comparison,

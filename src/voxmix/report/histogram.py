@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxmix.core.result import Result
-from voxmix.model.histogram import spread_sample
 
 _WIDTH, _HEIGHT = 400, 160
 _BINS = 100
@@ -24,13 +23,18 @@ class Chart:
 
 def histograms(result: Result) -> list[Chart]:
     """One for each image."""
-    voxels = spread_sample(np.flatnonzero(result.fit.labels), _SAMPLE)
-    weights = [tissue.take(voxels) for tissue in result.fit.maps]
+    labels = result.fit.labels
+    axes = max(1, sum(length > 1 for length in labels.shape))
+    step = max(1, round((np.count_nonzero(labels) / _SAMPLE) ** (1 / axes)))
+    inside = labels[::step, ::step, ::step] > 0
+
+    def sample(array: np.ndarray) -> np.ndarray:
+        return array[::step, ::step, ::step][inside if inside.any() else ...].ravel()
+
+    weights = [sample(item) for item in result.fit.maps]
     return [
-        _histogram(image.take(voxels), result.box_bias(channel).take(voxels), weights, means)
-        for channel, (image, means) in enumerate(
-            zip(result.values, result.fit.means.T, strict=True)
-        )
+        _histogram(sample(result.values[channel]), sample(result.box_bias(channel)), weights, means)
+        for channel, means in enumerate(result.fit.means.T)
     ]
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import math
 from collections.abc import Callable
 from dataclasses import asdict
@@ -20,14 +19,23 @@ _MOST_VOXELS = 5e6
 
 
 def scene(
-    result: Result, layers: Callable[[Stage], dict[str, Any]], most_bytes: float
+    result: Result,
+    layers: Callable[[Stage], dict[str, Any]],
+    most_bytes: float,
+    bytes_a_voxel: float,
 ) -> tuple[Stage, dict[str, Any]]:
-    """What a page's script draws from, on the finest stage where the `layers` fit."""
-    voxels = _MOST_VOXELS
+    """What a page's script draws from, on the finest stage where the `layers` fit.
+
+    `bytes_a_voxel` is a guess at their size for each voxel of the mask, which saves a second try.
+    """
+    share_in_mask = np.count_nonzero(result.region) / result.region.size
+    voxels = min(_MOST_VOXELS, 1.15 * most_bytes / (bytes_a_voxel * share_in_mask))
     while True:
         stage = Stage(result, voxels)
         packed = layers(stage)
-        if (size := len(json.dumps(packed))) <= most_bytes:
+        if (
+            size := sum(len(layer.get("picture") or layer["deflated"]) for layer in packed.values())
+        ) <= most_bytes:
             break
         voxels = 0.8 * math.prod(stage.shape) * most_bytes / size
     views = [asdict(view) for view in stage.views]
@@ -35,9 +43,15 @@ def scene(
     return stage, {"shape": stage.shape, "views": views, "colours": colours, "layers": packed}
 
 
-def exact(volume: np.ndarray) -> dict[str, Any]:
-    """A uint8 volume, without loss."""
-    return {"deflated": base64.b64encode(isal_zlib.compress(volume.tobytes())).decode()}
+def exact(volume: np.ndarray, block: int = 1) -> dict[str, Any]:
+    """A uint8 volume without loss. Each voxel stands for a cube of the stage, `block` wide."""
+    bits = next(bits for bits in (2, 4, 8) if volume.max() < 1 << bits)
+    groups = np.pad(volume.ravel(), (0, -volume.size % (8 // bits))).reshape(-1, 8 // bits)
+    packed = np.zeros(len(groups), np.uint8)
+    for place, values in enumerate(groups.T):
+        packed |= values << (place * bits)
+    deflated = base64.b64encode(isal_zlib.compress(packed.tobytes())).decode()
+    return {"deflated": deflated, "bits": bits, "block": block}
 
 
 def lossy(volume: np.ndarray, quality: int) -> dict[str, Any]:

@@ -10,13 +10,26 @@ import numpy as np
 
 from voxmix.model.filters import depth
 
-MARGIN_MM = 4.0
+MARGIN_MM = 4
 _CELL_MM = 4.0
 _AIR = 0.1  # of the range of intensities
 _LARGEST_BRAIN_ML = 2300
 _LARGEST_HEAD_MM = 320
 _UNDER_SKIN_MM = 12
 _NEARLY_DEEPEST = 0.85
+
+
+def with_margin(region: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """The region grown by `MARGIN_MM`, a millimetre at a time so that corners are cut."""
+    for reached in range(MARGIN_MM):
+        grown = region.copy()
+        for axis, size in enumerate(spacing):
+            if shift := int((reached + 1) / size) - int(reached / size):
+                before, after = np.moveaxis(region, axis, 0), np.moveaxis(grown, axis, 0)
+                after[shift:] |= before[:-shift]
+                after[:-shift] |= before[shift:]
+        region = grown
+    return region
 
 
 def cranium(

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from nibabel.orientations import aff2axcodes
 
+from voxmix.core.frame import Frame
 from voxmix.core.result import TISSUES, Result
 from voxmix.model.histogram import spread_sample
-from voxmix.report.privacy import MARGIN_MM, cranium
+from voxmix.report.privacy import MARGIN_MM, cranium, with_margin
 
 _LONGEST_SIDE = 2048
 _OPPOSITE = {"R": "L", "A": "P", "S": "I"}
@@ -68,14 +69,19 @@ class Stage:
         return shown if self._cranium is None else shown * self._cranium
 
     def grey(self, channel: int = 0) -> np.ndarray:
-        """The corrected image as uint8."""
-        image = self._from_box(self.result.box_corrected(channel))
-        sample = spread_sample(image[self.region], 50_000)
+        """The corrected image as uint8. The first has a margin, to show what the mask left out."""
+        image, shown = self.show(self.result.values[channel]), self.region
+        np.divide(image, self.show(self.result.box_bias(channel)), out=image, where=shown)
+        sample = spread_sample(image[shown], 50_000)
         low, high = np.quantile(sample, [0.001, 0.998]) if sample.size else (0, 1)
         low = max(min(low, 0), low - (high - low) / 3)  # from 0, unless all is far from it
+        if channel == 0 and not self.trimmed:
+            shown = with_margin(self.region, self.spacing)
+            margin = shown & ~self.region
+            image[margin] = self._whole_image()[margin] - np.float64(self.result.inputs[0].offset)
         image -= np.float32(low)
         image *= np.float32(225 / (high - low or 1))  # leaves room to put the bias back
-        return np.clip(image, 0, 255, out=image).astype(np.uint8) * self.region
+        return np.fmin(np.fmax(image, 0, out=image), 255, out=image).astype(np.uint8) * shown
 
     @cached_property
     def views(self) -> list[View]:
@@ -100,15 +106,29 @@ class Stage:
         size = self._extent[columns], self._extent[rows]
         return View(axis, name, sides, size, numbers[self._picks[working]].tolist(), start)
 
+    def _whole_image(self) -> np.ndarray:
+        image = Frame.whole(self.result.grid).view(self.result.whole)
+        for axis, picks in enumerate(self._picks):
+            image = _take(image, picks, axis)
+        return image.transpose(self._order)
+
     def _from_box(self, array: np.ndarray) -> np.ndarray:
         target = []
         for axis, (picks, span) in enumerate(zip(self._picks, self.result.frame.box, strict=True)):
             inside = np.flatnonzero((picks >= span.start) & (picks < span.stop))
-            array = array.take(picks[inside] - span.start, axis)
+            array = _take(array, picks[inside] - span.start, axis)
             target.append(slice(inside[0], inside[-1] + 1) if inside.size else slice(0))
         staged = np.zeros(self.shape, array.dtype)
         staged.transpose(np.argsort(self._order))[tuple(target)] = array
         return staged
+
+
+def _take(array: np.ndarray, picks: np.ndarray, axis: int) -> np.ndarray:
+    """`array.take` for rising or falling picks, as a view where they have no gaps."""
+    if picks.size and np.ptp(picks) == picks.size - 1:
+        run = array[(slice(None),) * axis + (slice(picks.min(), picks.max() + 1),)]
+        return run if picks[0] < picks[-1] else np.flip(run, axis)
+    return array[(slice(None),) * axis + (picks,)]
 
 
 def _counts(lengths: list[int], spacing: tuple[float, ...], most_voxels: float) -> list[int]:

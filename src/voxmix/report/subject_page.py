@@ -37,7 +37,7 @@ class _Field:
     def levels(self, bias: np.ndarray) -> np.ndarray:
         middle = (_FIELD_LEVELS - 1) / 2
         steps = np.log(np.maximum(bias, 0.01)) * (middle / self.reach) + (middle + 1.5)
-        return steps.astype(np.uint8)
+        return np.clip(steps, 1, _FIELD_LEVELS).astype(np.uint8)
 
 
 def report_page(result: Result) -> str:
@@ -45,7 +45,8 @@ def report_page(result: Result) -> str:
     if wording.has_bias(result):
         biases = map(result.box_bias, range(len(result.values)))
         fields = [_Field(float(bias.min()), float(bias.max())) for bias in biases]
-    stage, drawn = scene(result, partial(_layers, fields=fields), _MOST_LAYER_BYTES)
+    guess = 0.8 + 0.45 * len(result.values)
+    stage, drawn = scene(result, partial(_layers, fields=fields), _MOST_LAYER_BYTES, guess)
     drawn |= {
         "classes": len(result.names),
         "gains": [field.gains for field in fields],
@@ -82,15 +83,16 @@ def _summary(result: Result) -> dict[str, Any]:
 
 def _layers(stage: Stage, fields: list[_Field]) -> dict[str, Any]:
     def shares(array: np.ndarray) -> dict[str, Any]:
-        return lossy(stage.show((array * np.float32(255)).astype(np.uint8)), quality=45)
+        return lossy(np.fmax(stage.show(array) * np.float32(255), 0).astype(np.uint8), quality=45)
 
     result, fit = stage.result, stage.result.fit
     layers = {"labels": exact(stage.show(result.box_labels))}
     for channel in range(len(result.values)):
         layers[f"image-{channel}"] = lossy(stage.grey(channel), quality=75)
+    block = 1 + min(2, max(stage.shape) // 80)  # a field is smooth
     for channel, field in enumerate(fields):
-        levels = field.levels(result.box_bias(channel)) * result.region
-        layers[f"bias-{channel}"] = exact(stage.show(levels))
+        coarse = _block_maxima(stage.show(result.box_bias(channel)) * stage.region, block)
+        layers[f"bias-{channel}"] = exact(field.levels(coarse) * (coarse > 0), block)
     if len(fit.maps) <= _MOST_MAPS:
         # The second map follows from the others. In a brain it is GM, which has the most edges.
         layers |= {f"map-{k + 1}": shares(item) for k, item in enumerate(fit.maps) if k != 1}
@@ -99,3 +101,13 @@ def _layers(stage: Stage, fields: list[_Field]) -> dict[str, Any]:
     elif not 1 < len(fit.maps) <= _MOST_MAPS:
         layers["uncertainty"] = shares(np.clip(2 - 2 * fit.maps.max(axis=0), 0, 1) * result.region)
     return layers
+
+
+def _block_maxima(volume: np.ndarray, block: int) -> np.ndarray:
+    for _ in range(3):
+        maxima = volume[::block].copy()
+        for start in range(1, block):
+            part = volume[start::block]
+            np.maximum(maxima[: len(part)], part, out=maxima[: len(part)])
+        volume = np.moveaxis(maxima, 0, -1)
+    return volume

@@ -27,7 +27,7 @@ function drawImage(pane, layers) {
   const [image, state] = controls.image.value.split(" ");
   const [grey, bias] = [layers[`image-${image}`], layers[`bias-${image}`]];
   const gains = scene.gains[image];
-  const before = (i) => Math.min(255, Math.round(grey[i] * gains[bias[i]]));
+  const before = (i) => Math.min(255, Math.round(grey[i] * (layers.labels[i] ? gains[bias[i]] : 1)));
   pane.fill((i) => greyPixel(state === "before" ? before(i) : grey[i]), 1, true);
 }
 
@@ -57,8 +57,8 @@ function drawTicks(pane, view) {
   pane.stroke([...across, ...down], "#fff", 0.8);
 }
 
-function drawField(pane, field) {
-  pane.fill((i) => field[i] && pixel(...scene.fieldColours[field[i]]));
+function drawField(pane, field, labels) {
+  pane.fill((i) => labels[i] && pixel(...scene.fieldColours[field[i]]));
 }
 
 function scrollWithWheel(canvas, slider) {
@@ -99,7 +99,7 @@ unpackLayers().then((layers) => {
       drawOverlay(pane, layers);
       if (scene.views.length > 1) drawTicks(pane, view);
       for (const canvas of document.querySelectorAll(`canvas.field-${view.axis}`)) {
-        drawField(new Pane(canvas, view, slice), layers[canvas.dataset.layer]);
+        drawField(new Pane(canvas, view, slice), layers[canvas.dataset.layer], layers.labels);
       }
     });
   });

@@ -10,10 +10,23 @@ const greyPixel = (level) => pixel(level, level, level);
 const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
 const labelPixels = [0, ...scene.colours.map((colour) => pixel(...channels(colour)))];
 
-async function inflate(layer) {
-  const bytes = Uint8Array.from(atob(layer.deflated), (letter) => letter.charCodeAt(0));
+async function inflate({ deflated, bits, block }) {
+  const bytes = Uint8Array.from(atob(deflated), (letter) => letter.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+  const packed = new Uint8Array(await new Response(stream).arrayBuffer());
+  const [slices, rows, columns] = scene.shape;
+  const [slice, row] = stridesOf(scene.shape.map((length) => Math.ceil(length / block)));
+  const volume = new Uint8Array(slices * rows * columns);
+  for (let z = 0, i = 0; z < slices; z++) {
+    for (let y = 0; y < rows; y++) {
+      const start = Math.floor(z / block) * slice + Math.floor(y / block) * row;
+      for (let x = 0; x < columns; x++) {
+        const bit = (start + Math.floor(x / block)) * bits;
+        volume[i++] = (packed[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1);
+      }
+    }
+  }
+  return volume;
 }
 
 async function untile({ picture, axis, across }) {
