@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -43,8 +43,8 @@ def scene(
     return stage, {"shape": stage.shape, "views": views, "colours": colours, "layers": packed}
 
 
-def exact(volume: np.ndarray, block: int = 1) -> dict[str, Any]:
-    """A uint8 volume without loss. Each voxel stands for a cube of the stage, `block` wide."""
+def exact(volume: np.ndarray, block: Sequence[int] = (1, 1, 1)) -> dict[str, Any]:
+    """A uint8 volume without loss. Each voxel stands for a `block` of the stage's."""
     bits = next(bits for bits in (2, 4, 8) if volume.max() < 1 << bits)
     groups = np.pad(volume.ravel(), (0, -volume.size % (8 // bits))).reshape(-1, 8 // bits)
     packed = np.zeros(len(groups), np.uint8)

@@ -17,6 +17,7 @@ from voxmix.report.stage import Stage
 _MOST_LAYER_BYTES = 2.8e6  # keeps the page under 3 MB
 _MOST_MAPS = 5  # with more classes, each is drawn from the labels
 _FIELD_LEVELS = 41
+_FIELD_MM = 4  # a field is smooth enough for cells this wide
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,10 @@ def _layers(stage: Stage, fields: list[_Field]) -> dict[str, Any]:
     layers = {"labels": exact(stage.show(result.box_labels))}
     for channel in range(len(result.values)):
         layers[f"image-{channel}"] = lossy(stage.grey(channel), quality=75)
-    block = 1 + min(2, max(stage.shape) // 80)  # a field is smooth
+    block = [
+        max(1, min(int(_FIELD_MM / size), length // 24))
+        for size, length in zip(stage.spacing, stage.shape, strict=True)
+    ]
     for channel, field in enumerate(fields):
         coarse = _block_maxima(stage.show(result.box_bias(channel)) * stage.region, block)
         layers[f"bias-{channel}"] = exact(field.levels(coarse) * (coarse > 0), block)
@@ -103,11 +107,11 @@ def _layers(stage: Stage, fields: list[_Field]) -> dict[str, Any]:
     return layers
 
 
-def _block_maxima(volume: np.ndarray, block: int) -> np.ndarray:
-    for _ in range(3):
-        maxima = volume[::block].copy()
-        for start in range(1, block):
-            part = volume[start::block]
+def _block_maxima(volume: np.ndarray, block: list[int]) -> np.ndarray:
+    for step in block:
+        maxima = volume[::step].copy()
+        for start in range(1, step):
+            part = volume[start::step]
             np.maximum(maxima[: len(part)], part, out=maxima[: len(part)])
         volume = np.moveaxis(maxima, 0, -1)
     return volume

@@ -15,13 +15,13 @@ async function inflate({ deflated, bits, block }) {
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   const packed = new Uint8Array(await new Response(stream).arrayBuffer());
   const [slices, rows, columns] = scene.shape;
-  const [slice, row] = stridesOf(scene.shape.map((length) => Math.ceil(length / block)));
+  const [slice, row] = stridesOf(scene.shape.map((length, axis) => Math.ceil(length / block[axis])));
   const volume = new Uint8Array(slices * rows * columns);
   for (let z = 0, i = 0; z < slices; z++) {
     for (let y = 0; y < rows; y++) {
-      const start = Math.floor(z / block) * slice + Math.floor(y / block) * row;
+      const start = Math.floor(z / block[0]) * slice + Math.floor(y / block[1]) * row;
       for (let x = 0; x < columns; x++) {
-        const bit = (start + Math.floor(x / block)) * bits;
+        const bit = (start + Math.floor(x / block[2])) * bits;
         volume[i++] = (packed[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1);
       }
     }
