@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
@@ -15,7 +15,7 @@ from voxmix.model.fill import fill_from_nearest
 from voxmix.model.potts import Field, estimate_coupling
 
 TERMS = np.array([(0, 0), (0, 1), (1, 1), (1, 2)])
-shapes = st.tuples(st.integers(1, 4), st.integers(1, 5), st.integers(2, 7))
+shapes = st.tuples(*[st.integers(1, 6)] * 3).filter(lambda shape: max(shape) > 1)
 
 
 def random_field(shape, diagonals=False, spacing=(1, 1, 1), classes=3, gaps=0.3):
@@ -51,6 +51,8 @@ def support(labels, at, classes, diagonals=False, spacing=(1, 1, 1)):
 
 
 @given(shapes, st.booleans(), st.sampled_from([(1, 1, 1), (3, 0.9, 1)]), st.integers(2, 5))
+@example((4, 5, 1), True, (3, 0.9, 1), 3)
+@example((5, 4, 7), False, (3, 0.9, 1), 3)
 def test_a_sweep_equals_updating_the_sites_one_by_one(shape, diagonals, spacing, classes):
     field, coefficients = random_field(shape, diagonals, spacing, classes)
     board, before = field.board, label_image(field)

@@ -139,7 +139,7 @@ def test_coarse_scales_help_in_heavy_noise(shape):
         {"features": "lowpass"},
         {"seeding": "farthest"},
         {"covariance": "full"},
-        {"beta": "auto"},
+        {"estimate_beta": True},
     ],
     ids=str,
 )

@@ -23,8 +23,9 @@ PUBLISHED = {"covariance": "full", "beta": 0.5, "anchored": False}
 @dataclass(frozen=True)
 class IcmParameters:
     beta: float | None = parameter(
-        0.4, "pull of each neighbour; auto estimates it", at_least=0, at_most=100
+        None, "pull of each neighbour; auto is 0.3 in 2D and 0.4 in 3D", at_least=0, at_most=100
     )
+    estimate_beta: bool = parameter(False, "replace beta by its maximum pseudo-likelihood estimate")
     covariance: Literal["tied", "full"] = parameter("tied", "one for all classes, or one each")
     seeding: Literal["roulette", "farthest"] = parameter(
         "roulette", "how k-means picks its centres after the histogram's peak"
@@ -32,10 +33,29 @@ class IcmParameters:
     anchored: bool = parameter(True, "in brain mode, start from pure tissue and keep CSF near it")
     max_iterations: int = parameter(200, "most sweeps at each scale", at_least=1)
 
+    def beta_for(self, volume: Volume) -> float | None:
+        if self.estimate_beta:
+            return None
+        return (0.3 if _is_slice(volume) else 0.4) if self.beta is None else self.beta
+
+
+@dataclass(frozen=True)
+class PyramidParameters(IcmParameters):
+    levels: int | None = parameter(
+        None, "wavelet levels; auto is 2 in 2D and 1 in 3D", at_least=0, at_most=4
+    )
+
+    def levels_for(self, volume: Volume) -> int:
+        return (2 if _is_slice(volume) else 1) if self.levels is None else self.levels
+
+
+def _is_slice(volume: Volume) -> bool:
+    return 1 in volume.mask.shape
+
 
 def icm_board(volume: Volume) -> Chessboard:
     """8 neighbours in a slice and 6 in a volume."""
-    return board_of(volume, diagonals=1 in volume.mask.shape)
+    return board_of(volume, diagonals=_is_slice(volume))
 
 
 def filled_images(volume: Volume) -> list[np.ndarray]:
@@ -62,7 +82,8 @@ def coarse_to_fine(
         limits = mean_limits(centres, anchors, len(sites.centres))
         tied = parameters.covariance == "tied"
         model = Gaussians(sites.board, sites.features, labels, means, tied, limits)
-        outcomes.append(iterate(model, parameters.beta, extra_weight, parameters.max_iterations))
+        beta = parameters.beta_for(sites.volume)
+        outcomes.append(iterate(model, beta, extra_weight, parameters.max_iterations))
         centres = model.means[:, : sites.channels]
         previous = sites.board, model.field.labels[sites.board.cells]
     return sites.fit(

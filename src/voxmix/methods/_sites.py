@@ -65,7 +65,13 @@ class Sites:
             row /= np.float32(
                 spreads[index] if spreads[index] > 1e-5 * spreads[channel] else np.inf
             )
-        return cls(volume, board, features, centres, spreads)
+        sites = cls(volume, board, features, centres, spreads)
+        distinct = len(np.unique(sites.sample(np.arange(len(board))), axis=0))
+        if distinct < sites.classes:
+            raise InputError(
+                f"Found only {distinct} distinct values for {sites.classes} classes. Ask for fewer."
+            )
+        return sites
 
     @property
     def channels(self) -> int:

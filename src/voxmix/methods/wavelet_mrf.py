@@ -13,7 +13,7 @@ from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
 from voxmix.methods._scales import (
     PUBLISHED,
-    IcmParameters,
+    PyramidParameters,
     coarse_to_fine,
     filled_images,
     icm_board,
@@ -22,10 +22,7 @@ from voxmix.methods._sites import Sites
 
 
 @dataclass(frozen=True)
-class Parameters(IcmParameters):
-    levels: int | None = parameter(
-        None, "wavelet levels; auto is 2 in 2D and 1 in 3D", at_least=0, at_most=4
-    )
+class Parameters(PyramidParameters):
     features: Literal["auto", "oriented", "pooled", "lowpass"] = parameter(
         "auto", "detail bands beside the low-pass; auto is oriented in 2D and pooled in 3D"
     )
@@ -38,9 +35,7 @@ class Parameters(IcmParameters):
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
-    levels = parameters.levels
-    if levels is None:
-        levels = 2 if 1 in volume.mask.shape else 1
+    levels = parameters.levels_for(volume)
     return coarse_to_fine(_scales(volume, levels, parameters), levels + 1, parameters, volume.seed)
 
 

@@ -1,42 +1,38 @@
 """The multiresolution Markov random field on a decimated Haar pyramid."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pywt
 
 from voxmix.core.fit import Fit
-from voxmix.core.method import Method, parameter
+from voxmix.core.method import Method
 from voxmix.core.volume import Anatomy, Volume
 from voxmix.methods._scales import (
     PUBLISHED,
-    IcmParameters,
+    PyramidParameters,
     coarse_to_fine,
     filled_images,
     icm_board,
 )
 from voxmix.methods._sites import Sites
 
-_SHORTEST_AXIS = 4  # of a grid that is halved again
+_FEWEST_SITES = 64  # for each class, on a grid that is halved again
 
 
-@dataclass(frozen=True)
-class Parameters(IcmParameters):
-    levels: int = parameter(2, "wavelet levels", at_least=0, at_most=6)
-
-
-def fit(volume: Volume, parameters: Parameters) -> Fit:
-    scales = [(sites, 0.0) for sites in _pyramid(volume, parameters.levels)]
+def fit(volume: Volume, parameters: PyramidParameters) -> Fit:
+    scales = [(sites, 0.0) for sites in _pyramid(volume, parameters.levels_for(volume))]
     return coarse_to_fine(reversed(scales), len(scales), parameters, volume.seed)
 
 
 def _pyramid(volume: Volume, levels: int) -> Iterator[Sites]:
     """The image, and then the signed bands of each level."""
-    yield Sites.of(volume, icm_board(volume), volume.data, len(volume.data))
+    sites = Sites.of(volume, icm_board(volume), volume.data, len(volume.data))
+    yield sites
     images = np.array(filled_images(volume))
     for _ in range(levels):
-        if max(volume.mask.shape) < _SHORTEST_AXIS:
+        if volume.mask.sum() < _FEWEST_SITES * sites.classes:
             return
         axes = [1 + axis for axis, length in enumerate(volume.mask.shape) if length > 1]
         bands = [band for _, band in sorted(pywt.dwtn(images, "haar", axes=axes).items())]
@@ -71,8 +67,8 @@ METHOD = Method(
         "Fan et al. (2021). Magnetic-resonance image segmentation based on improved variable "
         "weight multi-resolution Markov random field in undecimated complex wavelet domain.",
     ),
-    Parameters,
+    PyramidParameters,
     fit,
-    published=PUBLISHED,
+    published=PUBLISHED | {"levels": 2},
     multichannel=True,
 )
