@@ -22,9 +22,9 @@ Source: TypeAlias = str | os.PathLike[str] | SpatialImage | np.ndarray | Scan
 _NIFTI = (".nii", ".nii.gz", ".nii.bz2")
 _NIBABEL = (".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".mnc.gz", ".par")
 _ITK = (".nrrd", ".nhdr", ".mha", ".mhd")
-_PICTURES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+PICTURE_ENDINGS = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 # In lower case. A file with one of these endings stands for one image.
-IMAGE_ENDINGS = (*_NIFTI, *_NIBABEL, *_ITK, *_PICTURES)
+IMAGE_ENDINGS = (*_NIFTI, *_NIBABEL, *_ITK, *PICTURE_ENDINGS)
 # The other half of a .hdr or .par file: accepted too, but not a further image.
 COMPANION_ENDINGS = (".img", ".img.gz", ".rec")
 
@@ -87,7 +87,7 @@ def _read_file(
         from voxmix.io.formats.itk import read_itk
 
         image = read_itk(path)
-    elif ending.endswith(_PICTURES):
+    elif ending.endswith(PICTURE_ENDINGS):
         from voxmix.io.formats.pictures import read_picture
 
         image = read_picture(path)

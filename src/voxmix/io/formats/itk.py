@@ -19,10 +19,8 @@ _COMPRESSED = re.compile(rb"^(?:CompressedData *= *t|encoding: *gz)", re.MULTILI
 
 
 def read_itk(path: Path) -> Image:
-    with path.open("rb") as file:
-        text = file.read(_HEADER_BYTES)
-    voxel_file = _voxel_file(path, text)
-    stored_bytes = voxel_file.stat().st_size
+    text, stored = _header_text(path), voxel_file(path)
+    stored_bytes = stored.stat().st_size
     reader = SimpleITK.ImageFileReader()
     nrrd = text.startswith(b"NRRD")
     reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
@@ -37,19 +35,25 @@ def read_itk(path: Path) -> Image:
     compressed = _COMPRESSED.search(text)
     require_bytes(math.prod(shape), stored_bytes * (DEFLATE_RATIO if compressed else 1))
     if compressed and not nrrd:  # ITK would return what it could inflate, without an error
-        local = _DATA_FILE.search(text) if voxel_file == path else None
-        isal_zlib.decompress(voxel_file.read_bytes()[local.end() if local else 0 :], _ZLIB_OR_GZIP)
+        local = _DATA_FILE.search(text) if stored == path else None
+        isal_zlib.decompress(stored.read_bytes()[local.end() if local else 0 :], _ZLIB_OR_GZIP)
     axes = np.reshape(reader.GetDirection(), (rank, rank)) * reader.GetSpacing()
     spatial = min(rank, 3)
     affine = np.eye(4)
     affine[:spatial, :spatial] = axes[:3, :3]
     affine[:spatial, 3] = reader.GetOrigin()[:3]
     data = SimpleITK.GetArrayFromImage(reader.Execute()).T
-    return Image(data, _LPS_TO_RAS @ affine, files=tuple(dict.fromkeys((path, voxel_file))))
+    return Image(data, _LPS_TO_RAS @ affine, files=tuple(dict.fromkeys((path, stored))))
 
 
-def _voxel_file(path: Path, text: bytes) -> Path:
-    found = _DATA_FILE.search(text)
+def _header_text(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEADER_BYTES)
+
+
+def voxel_file(path: Path) -> Path:
+    """The file that holds the voxels: `path` itself, or the one that its header names."""
+    found = _DATA_FILE.search(_header_text(path))
     if not found or found[1].upper() == b"LOCAL":
         return path
     if found[1].startswith(b"LIST") or b"%" in found[1]:

@@ -1,0 +1,152 @@
+"""Move the atlas's outline onto the brain's own.
+
+Each vertex reads the image along its normal and gives every position there a cost. Neighbours
+must agree, so a vertex that faces a sulcus, a vessel or a gap in the skull goes with the rest.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from voxmix.brain.atlas import CSF, GM, RIM, Atlas
+from voxmix.brain.head import Head, ramp
+from voxmix.model.rays import Rays, fading_maximum
+from voxmix.model.sampling import Field, transformed
+from voxmix.model.surface import Mesh
+
+
+class Pass(NamedTuple):
+    reach: float  # mm that a vertex may move
+    slack: float  # mm by which it may differ from its neighbours
+    rounds: int  # of sharing costs among neighbours
+    blend: int  # rounds of sharing intensities, which hides sulci
+    shyness: float  # of crossing a dark layer
+
+
+_ROUGH_PASSES = (Pass(14, 2.5, 20, 2, 2), Pass(12, 2.5, 6, 2, 2), Pass(7, 2, 2, 1, 3))
+_FINE_PASS = Pass(4, 1.2, 1, 0, 5)
+_FROM_ATLAS_MM = 8  # how far a brain's outline typically strays from the placed atlas
+_FLUID_REACH_MM = 11
+
+
+class Outline(NamedTuple):
+    vertices: np.ndarray
+    support: float  # the share of the visible vault where the image has an edge at the outline
+
+
+@dataclass(frozen=True)
+class Shades:
+    """Intensities as shares of the brain's median."""
+
+    csf: float
+    cortex: float
+
+    @classmethod
+    def of(cls, head: Head, atlas: Atlas, pose: np.ndarray) -> "Shades":
+        points, labels = transformed(pose, atlas.landmarks.points), atlas.landmarks.labels
+        values = head.fine.at(points) / head.level.at(points)
+        seen = np.isfinite(values)
+        values /= np.median(values[seen & (labels > CSF) & (labels < RIM)]) + 1e-6
+        # The atlas's CSF lands partly on tissue, so take the far side of its values.
+        low, middle, high = np.percentile(values[seen & (labels == CSF)], [15, 50, 85])
+        cortex = np.clip(np.median(values[seen & (labels == GM)]), 0.5, 1)
+        return cls(float(low if middle < 1 else high), float(cortex))
+
+    @property
+    def dark_csf(self) -> bool:
+        """True of T1 and FLAIR, where the brain's first edge is the cortex and not the skull."""
+        return self.csf < 0.85 * self.cortex
+
+
+def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray) -> Outline:
+    mesh, placed = atlas.mesh, transformed(pose, atlas.vertices)
+    shades = Shades.of(head, atlas, pose)
+    vertices = placed
+    for stage in (*_ROUGH_PASSES, _FINE_PASS):
+        fine = stage is _FINE_PASS
+        vertices = placed + mesh.smooth(vertices - placed, 1 if fine else 3)
+        level = _brain_level(head.fine, mesh, vertices)
+        rays = Rays.cast(head.fine, mesh, vertices, stage.reach + 3, 0.5 if fine else 1, level)
+        edge = _edge(rays, shades, fine)
+        strayed = rays.offsets + ((vertices - placed) * rays.normals).sum(axis=1, dtype="f4")
+        reward = (1 + 25 * edge) * _still_brain(rays, shades, stage)
+        cost = 0.5 * (strayed / _FROM_ATLAS_MM) ** 2 - reward
+        vertices = rays.settle(cost, stage.reach, stage.slack, stage.rounds)
+    visible = atlas.vault & rays.seen.all(axis=0)
+    support = np.count_nonzero(edge.max(axis=0)[visible] > 0.15) / max(visible.sum(), 1)
+    if shades.dark_csf and visible.any():
+        rays = Rays.cast(head.fine, mesh, vertices, _FLUID_REACH_MM + 1, 0.5, level)
+        fluid = _fluid(rays, shades, visible, _room_for_fluid(head, atlas, pose, rays))
+        vertices = rays.settle(-4 * rays.enclosed(fluid), _FLUID_REACH_MM, slack=1.4, rounds=0)
+    return Outline(vertices, float(support))
+
+
+def _brain_level(image: Field, mesh: Mesh, vertices: np.ndarray) -> np.ndarray:
+    """The brightness of the tissue under each vertex, smooth enough to follow only the bias."""
+    depths = np.array([3, 5, 8, 11, 14])[:, None, None]
+    values = np.sort(image.at(vertices - depths * mesh.normals(vertices, 10)), axis=0)[2]
+    seen = np.isfinite(values)
+    sums = mesh.smooth(np.c_[np.nan_to_num(values), seen].astype(np.float32), 50)
+    return (sums[:, 0] + 1e-4) / (sums[:, 1] + 1e-4)
+
+
+def _fat(rays: Rays, shades: Shades) -> np.ndarray:
+    brightest = max(1.45, 1.2 * shades.csf)
+    return ramp(rays.values, brightest, brightest + 0.4)
+
+
+def _edge(rays: Rays, shades: Shades, fine: bool) -> np.ndarray:
+    """How clearly, from 0 to 0.6, the brain's shades give way to darkness or to fat."""
+    if shades.dark_csf:  # WM to GM is no edge, nor in the end is CSF to bone
+        inside = np.clip(rays.values / shades.cortex, 0.6 * fine, 1)
+    else:
+        inside = np.minimum(rays.values, max(1, 0.7 * shades.csf))
+    inside -= 0.6 * _fat(rays, shades)
+    before, after = (2, 1.5) if fine else (3, 2)
+    drop = rays.mean_ahead(inside, -before) - rays.mean_ahead(inside, after)
+    whole = rays.seen & (rays.mean_ahead(rays.seen, 2) > 0.99)
+    return 0.6 * np.tanh(np.maximum(drop, 0) * whole / 0.6)
+
+
+def _still_brain(rays: Rays, shades: Shades, stage: Pass) -> np.ndarray:
+    """Falls from 1 along a ray, most of all in tissue that lies beyond a dark layer."""
+    shade = np.where(rays.seen, np.minimum(rays.values / shades.cortex, 1), 1)
+    shade = rays.mesh.smooth(shade.T, stage.blend).T
+    recovery = np.maximum(shade + fading_maximum(-shade, 0.02 * rays.step) - 0.05, 0)
+    dark = ramp(shade, 0.75, 0.4)
+    if not shades.dark_csf:  # nothing inside the skull is dark
+        dark = 3 * fading_maximum(dark, 0.08 * rays.step)
+    return np.exp(-rays.enclosed(stage.shyness * recovery + 0.5 * _fat(rays, shades) + 0.15 * dark))
+
+
+def _room_for_fluid(head: Head, atlas: Atlas, pose: np.ndarray, rays: Rays) -> np.ndarray:
+    """Positive where anatomy leaves room for CSF. Dura has its shade, so the image cannot tell.
+
+    CSF fills the hollows of the brain's outline and the cisterns around the brainstem. There is
+    little where the brain rests: on the skull's floor and, lying down, on its back.
+    """
+    grid, points = head.even, rays.points
+    brain = atlas.mesh.fill(transformed(np.linalg.inv(grid.affine), rays.origins), grid.data.shape)
+    surrounded = np.nan_to_num(grid.holding(brain).blurred(9).at(points))
+    right, front, top = atlas.vertices.T.astype(np.float32)
+    cistern = ramp(abs(right), 40, 20) * ramp(top, -20, -30) * ramp(front, 35, 25)
+    floor = (1 - cistern) * ramp(top, -10, -25)
+    forward = front / 90 * ramp(top, -10, 0)
+    room = 20 * (surrounded - 0.345 + 0.25 * cistern - 0.05 * floor + 0.03 * forward)
+    up = np.linalg.inv(pose)[2, :3]
+    room[points @ up < (rays.origins @ up).min() + 2] = -1  # the spinal canal
+    return room
+
+
+def _fluid(rays: Rays, shades: Shades, vault: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Positive in dark CSF beyond the cortex, negative from the first bone or other tissue on."""
+    values, outside = rays.values, rays.offsets >= 0
+    darkest = -fading_maximum(np.where(outside, -values, -10), 0)
+    bone = np.median(rays.mean_ahead(values, 1.5)[outside[:, 0]][:16, vault].min(axis=0))
+    above_bone = (darkest - bone) / max(shades.csf - bone, 0.1)
+    tissue = (values - shades.csf) / (shades.cortex - shades.csf)
+    fluid = np.clip(np.minimum(above_bone - 0.75, room), -0.5, 0.4)
+    fluid -= ramp(values - darkest, 0.08, 0.23) + 0.5 * ramp(tissue, 0.2, 0.6) * (rays.offsets > 1)
+    fluid[(rays.offsets < -1) | ((rays.offsets < 1) & (tissue > 0.9))] = 0.7  # keep the cortex
+    return fluid
