@@ -13,7 +13,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
 from voxmix.model.blocks import Blocks
 from voxmix.model.histogram import Histogram, histogram, spread_sample
-from voxmix.model.kmeans import kmeans, nearest
+from voxmix.model.kmeans import kmeans, members
 
 SPREAD = 255.0
 _SAMPLE = 30_000
@@ -70,13 +70,6 @@ class Image:
         counts = np.full(len(self.sample), len(self.voxels) / len(self.sample))
         return self.at(self.sample).astype(np.float64), counts
 
-    @cached_property
-    def anchor_centres(self) -> np.ndarray | None:
-        """(K, C): the median of each class's anchors, in brain mode."""
-        if self.volume.anatomy is None:
-            return None
-        return np.array([np.median(self.at(at), axis=1) for at in self.volume.anatomy.anchors])
-
     def start(self, classes: int, centres: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """(C, n) values and (K, n) weights that describe the classes to begin with.
 
@@ -85,18 +78,18 @@ class Image:
         if self.volume.init is not None:
             return self._given_start(self.volume.init.ravel()[self.voxels], classes)
         values, counts = self.summary
-        centres = centres if self.anchor_centres is None else self.anchor_centres
-        labels = nearest(values.T, kmeans(values.T, classes, counts, centres))
-        return values, (labels == np.arange(classes)[:, None]) * counts
+        if anatomy := self.volume.anatomy:
+            centres = np.array([np.median(self.at(at), axis=1) for at in anatomy.anchors])
+        return values, members(values.T, kmeans(values.T, classes, counts, centres)) * counts
 
     def _given_start(self, labels: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
-        members = [self.voxels[labels == label + 1] for label in range(classes)]
-        for label, voxels in enumerate(members, 1):
+        groups = [self.voxels[labels == label + 1] for label in range(classes)]
+        for label, voxels in enumerate(groups, 1):
             if not len(voxels):
                 raise InputError(f"--init: no voxel of the mask has label {label} of 1..{classes}.")
-        samples = [spread_sample(voxels, _SAMPLE) for voxels in members]
+        samples = [spread_sample(voxels, _SAMPLE) for voxels in groups]
         lengths = np.array([len(sample) for sample in samples])
-        counts = np.array([len(voxels) for voxels in members]) / lengths
+        counts = np.array([len(voxels) for voxels in groups]) / lengths
         values = self.at(np.concatenate(samples)).astype(np.float64)
         return values, np.repeat(np.diag(counts), lengths, axis=1)
 

@@ -10,26 +10,25 @@ from voxmix.core.method import Method, parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
-from voxmix.methods.baselines import fcm, gmm, kmeans
-from voxmix.methods.baselines._clustering import Clustering, Fuzzy, Stopping
-from voxmix.methods.baselines._distances import Squares
-from voxmix.methods.baselines._fields import local_gain
-from voxmix.methods.baselines._rules import closest, fuzzy
+from voxmix.methods.baselines import clic, fcm, gmm, kmeans
+from voxmix.methods.baselines._clustering import Fuzzy, Stopping
 from voxmix.model.blocks import Blocks
+from voxmix.model.kmeans import members
+from voxmix.model.levels import fit_levels
 from voxmix.model.local_mixture import LocalMixture, Settings
 
-_WINDOW_MM = 12.0
-_START_WINDOW_MM = 7.0
-_START = Stopping(tolerance=0.05, max_iterations=30)
-_CENTRE_TOLERANCE = 200  # times that of the memberships, on the working scale
+_WINDOW_MM = 24.0
+_CLIC = clic.Parameters(tolerance=0.05, max_iterations=30)
+_CENTRE_TOLERANCE = 100  # times that of the memberships, on the working scale
 
 
 @dataclass(frozen=True)
 class Parameters:
     window: float | None = parameter(
-        None, "s.d. of the window in mm; auto is 12, and more in a large picture", above=0
+        None, "s.d. of the window in mm; auto is 24, and more in a large picture", above=0
     )
     weight_window: float = parameter(0.6, "s.d. of the class weights' window in voxels", above=0)
+    smoothing: float = parameter(1.3, "how much the local class weights count", above=0, at_most=10)
     one_kernel: bool = parameter(False, "use the wide window for the class weights too")
     fuzzifier: float = parameter(
         1.0, "m of the power rule; 1 selects the entropy rule", at_least=1, at_most=10
@@ -37,31 +36,30 @@ class Parameters:
     temperature: float = parameter(1.0, "of the entropy rule", at_least=0.01, at_most=100)
     weight_penalty: float = parameter(0.01, "draws class weights to 1/K", at_least=0, at_most=1e6)
     covariance_penalty: float = parameter(
-        1.0, "draws local covariances to the pooled one", at_least=0, at_most=1e6
+        0.3, "draws local covariances to the pooled one", at_least=0, at_most=1e6
     )
     covariance: Literal["local", "class", "tied"] = parameter(
         "local", "for each place and class, each class, or all"
     )
     shared_bias: bool = parameter(False, "one bias field for all channels")
-    anchored: bool = parameter(True, "in brain mode, hold the CSF mean to the purest CSF")
-    start: Literal["clic", "stages", "kmeans"] = parameter(
-        "clic", "stages is bias correction, FCM, then GMM; --init replaces any start"
+    anchored: bool = parameter(
+        True, "in brain mode, start from pure tissue and hold the class means there"
+    )
+    start: Literal["bias", "stages", "kmeans"] = parameter(
+        "bias", "a bias correction; that, FCM and GMM in turn; or k-means alone"
     )
     save_stages: bool = parameter(False, "also write the image of each stage of the start")
-    tolerance: float = parameter(1e-4, "stop when memberships change less, on average", above=0)
+    tolerance: float = parameter(2e-4, "stop when memberships change less, on average", above=0)
     max_iterations: int = parameter(100, "give up after this many", at_least=1)
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
     stages = _stages(volume, parameters)
-    first, *_ = stages.values()
-    *_, last = stages.values()
+    first, last = (list(stages.values())[end] for end in (0, -1))
     image = Image(_corrected(volume, first))
     blocks = image.blocks(parameters.window, _WINDOW_MM)
-    settings = _settings(volume, blocks, parameters)
-    centres = last.means / image.units
-    if image.anchor_centres is not None:
-        centres[list(settings.held)] = image.anchor_centres[list(settings.held)]
+    settings = _settings(volume, blocks, parameters, anchored="pure" in stages)
+    centres = (first if settings.hold_centres else last).means / image.units
     mixture = LocalMixture(image.box(), last.labels, centres, blocks, settings)
 
     energies, converged = [], False
@@ -89,7 +87,7 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
     return Image(volume).judged(image.with_bias(result, blocks, mixture.gains))
 
 
-def _settings(volume: Volume, blocks: Blocks, parameters: Parameters) -> Settings:
+def _settings(volume: Volume, blocks: Blocks, parameters: Parameters, anchored: bool) -> Settings:
     sides = [s for s, n in zip(volume.spacing, volume.mask.shape, strict=True) if n > 1]
     width = blocks.sigma if parameters.one_kernel else parameters.weight_window * min(sides)
     bias: Literal["shared", "separate"] = "shared" if parameters.shared_bias else "separate"
@@ -101,26 +99,41 @@ def _settings(volume: Volume, blocks: Blocks, parameters: Parameters) -> Setting
         covariance_penalty=parameters.covariance_penalty,
         covariance=parameters.covariance,
         bias=bias if volume.estimate_bias else "none",
-        held=volume.anatomy.layers[:1] if volume.anatomy and parameters.anchored else (),
+        hold_centres=anchored,
+        smoothing=parameters.smoothing,
     )
 
 
 def _stages(volume: Volume, parameters: Parameters) -> dict[str, Fit]:
     """The fits that lead up to this one, by name. Each starts the next."""
-    image = Image(volume)
-    if parameters.start != "stages" and volume.init is not None:
-        nearest = Clustering(image, Squares(), closest).result()
-        labels = np.where(volume.mask & (volume.init > 0), volume.init, nearest.labels)
-        return {"init": replace(nearest, labels=labels)}
     if parameters.start == "kmeans":
-        return {"kmeans": kmeans.fit(volume, Stopping())}
-    field = local_gain(image, image.blocks(None, _START_WINDOW_MM))
-    stages = {"clic": Clustering(image, Squares(), fuzzy(2), field).run(_START).result()}
+        stages = {"kmeans": kmeans.fit(volume, Stopping())}
+    elif volume.anatomy and parameters.anchored:
+        stages = {"pure": _pure_tissues(volume)}
+    else:
+        stages = {"clic": clic.fit(volume, _CLIC)}
+    ((name, first),) = stages.items()
+    if volume.init is not None:
+        labels = np.where(volume.mask & (volume.init > 0), volume.init, first.labels)
+        first = stages[name] = replace(first, labels=labels, failure=None)
     if parameters.start == "stages":
-        volume = _corrected(volume, stages["clic"])
-        stages["fcm"] = fcm.fit(_started(volume, stages["clic"]), Fuzzy())
+        volume = _corrected(volume, first)
+        stages["fcm"] = fcm.fit(_started(volume, first), Fuzzy())
         stages["gmm"] = gmm.fit(_started(volume, stages["fcm"]), Stopping())
     return stages
+
+
+def _pure_tissues(volume: Volume) -> Fit:
+    """The bias from voxels that hold one tissue, and each voxel with the nearest pure tissue."""
+    levels = fit_levels(volume)
+    bias = levels.bias(volume.mask) if volume.estimate_bias else None
+    image = Image(volume if bias is None else replace(volume, data=volume.data / bias))
+    pure = levels.axis.means / image.units
+    maps = image.classify(len(pure), lambda voxels: members(image.at(voxels).T, pure))
+    values, counts = image.summary
+    groups = members(values.T, pure) * counts + 1e-12
+    means = groups @ values.T / groups.sum(axis=1, keepdims=True)
+    return Fit(maps, image.labels(maps), "memberships", means * image.units, bias=bias)
 
 
 def _corrected(volume: Volume, stage: Fit) -> Volume:
@@ -150,6 +163,8 @@ METHOD = Method(
         "weight_penalty": 0.0,
         "covariance_penalty": 0.0,
         "one_kernel": True,
+        "window": 10.0,
+        "smoothing": 1.0,
         "shared_bias": True,
         "anchored": False,
     },

@@ -1,7 +1,7 @@
 """A mixture of skew-normal densities on the histogram."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
 from voxmix.model import skew_normal
+from voxmix.model.kmeans import members
+from voxmix.model.levels import fit_levels
 from voxmix.model.skew_normal import Fitter, Mixture
 
 _LEVELS = 1 << 14  # of the table from intensity to posteriors
@@ -21,7 +23,12 @@ class Parameters:
     labelling: Literal["posterior", "density"] = parameter(
         "posterior", "density, the paper's rule, leaves out the class weights"
     )
-    anchored: bool = parameter(True, "in brain mode, hold the classes to the purest tissue")
+    anchoring: float = parameter(
+        0.25,
+        "in brain mode, the share of voxels tied to the nearest tissue",
+        at_least=0,
+        at_most=1,
+    )
     class_rule: Literal["peaks", "bic"] = parameter(
         "peaks", "how --classes auto counts the classes"
     )
@@ -37,12 +44,17 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
     image = Image(volume, parameters.bins)
     data, unit = image.histogram, float(image.units[0])
     classes, model = (volume.classes, {}) if volume.classes else _count(image, parameters)
-    values, groups = image.start(classes, skew_normal.peak_start(data, classes))
-    start = skew_normal.from_moments(values[0], groups)
-    estimate = Fitter(data).run(start, parameters.tolerance, parameters.max_iterations)
+    anchored = _anchored_groups(image) if volume.anatomy and parameters.anchoring else None
+    if anchored is None or volume.init is not None:
+        (values,), groups = image.start(classes, skew_normal.peak_start(data, classes))
+    else:
+        values, groups = data.values, anchored + 1e-12  # an empty class still needs moments
+    start = skew_normal.from_moments(values, groups)
+    fitter = Fitter(data, None if anchored is None else parameters.anchoring * anchored)
+    estimate = fitter.run(start, parameters.tolerance, parameters.max_iterations)
     mixture = estimate.mixture
 
-    maps = _posteriors(image, mixture, parameters)
+    maps = _posteriors(image, mixture, parameters.labelling == "density", anchored is not None)
     labels, means = image.labels(maps), (mixture.means * unit).astype(np.float32)
     hard = parameters.reconstruction == "hard"
     reconstructed = np.pad(means, (1, 0))[labels] if hard else np.tensordot(means, maps, 1)
@@ -81,14 +93,25 @@ def _count(image: Image, parameters: Parameters) -> tuple[int, dict[str, Any]]:
     return counts[parameters.class_rule], {"classes_by_rule": counts}
 
 
-def _posteriors(image: Image, mixture: Mixture, parameters: Parameters) -> np.ndarray:
+def _anchored_groups(image: Image) -> np.ndarray:
+    """(K, bins): each bin's count in the row of the nearest pure tissue.
+
+    A tight mask holds little CSF, and a free class would drift into dark GM.
+    """
+    pure = fit_levels(replace(image.volume, estimate_bias=False)).axis.means / image.units
+    return members(image.histogram.values, pure) * image.histogram.counts
+
+
+def _posteriors(image: Image, mixture: Mixture, by_density: bool, ordered: bool) -> np.ndarray:
     low, high = image.limits[:, 0]
     levels, step = np.linspace(low, high, _LEVELS, retstep=True)
-    paper = parameters.labelling == "density"
-    table, _ = skew_normal.posteriors(
-        (mixture.log_densities if paper else mixture.log_joint)(levels)
-    )
-    table = table.astype(np.float32)
+    logs = mixture.log_densities(levels) if by_density else mixture.log_joint(levels)
+    table = skew_normal.posteriors(logs)[0].astype(np.float32)
+    if ordered:  # or a wide class would win again in the far tail of a narrow one
+        darkest, brightest = mixture.means.argmin(), mixture.means.argmax()
+        first = np.argmax(table[darkest] * (levels < mixture.means[brightest]))
+        last = np.argmax(table[brightest] * (levels > mixture.means[darkest]))
+        table = table[:, np.clip(np.arange(_LEVELS), first, last)]
 
     def look_up(voxels: np.ndarray) -> np.ndarray:
         places = (image.at(voxels)[0] - float(levels[0] - step / 2)) / float(step)
@@ -106,6 +129,6 @@ METHOD = Method(
     ),
     Parameters,
     fit,
-    published={"labelling": "density", "anchored": False},
+    published={"labelling": "density", "anchoring": 0.0},
     chooses_classes=True,
 )

@@ -38,6 +38,11 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return labels
 
 
+def members(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """bool (centres, points): true in the row of the closest centre."""
+    return nearest(points, centres) == np.arange(len(centres))[:, None]
+
+
 def _first_groups(table: np.ndarray, weights: np.ndarray, count: int) -> list[np.ndarray]:
     centred = table - np.average(table, axis=0, weights=weights)
     direction = np.linalg.eigh((centred.T * weights) @ centred)[1][:, -1]

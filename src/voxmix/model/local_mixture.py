@@ -24,11 +24,12 @@ class Settings:
     weight_sigmas: np.ndarray  # voxels along each axis
     fuzzifier: float = 1.0  # 1 selects the entropy rule
     temperature: float = 1.0
+    smoothing: float = 1.0
     weight_penalty: float = 0.0
     covariance_penalty: float = 0.0
     covariance: Literal["local", "class", "tied"] = "local"
     bias: Literal["none", "shared", "separate"] = "separate"
-    held: tuple[int, ...] = ()  # classes that keep their starting centre
+    hold_centres: bool = False  # but for the scale that normalises the bias
 
 
 class LocalMixture:
@@ -121,8 +122,8 @@ class LocalMixture:
         arguments = (self._costs, self._mask, self._coverage, penalty)
         total = math.fsum(parallel_range(weight_costs, len(self._mask), *arguments))
         for cost in self._costs:
-            cost[...] = separable_filter(cost, self._taps)
-        return total
+            np.multiply(separable_filter(cost, self._taps), self.settings.smoothing, out=cost)
+        return self.settings.smoothing * total
 
     def _prior_size(self) -> np.ndarray:
         return max(self.settings.covariance_penalty, _LEAST_PENALTY) * self._reach
@@ -152,13 +153,14 @@ class LocalMixture:
         gains, counts = self.gains, self.blocks.counts
         system = np.einsum("ijkb,ijb->ijk", stiffness, gains * gains[:, None] * counts)
         target = np.einsum("ikb,ib->ik", pulls, gains * counts)
-        held = np.isin(range(len(self.centres)), self.settings.held)
         level = self.blocks.mean(gains)
-        self.centres = _solve(system, target, self.centres.T, held).T * level
+        self.centres = _solve(system, target, self.centres.T, self.settings.hold_centres).T * level
         self.gains = gains / level[:, None]
 
 
-def _solve(system: np.ndarray, target: np.ndarray, old: np.ndarray, keep: np.ndarray) -> np.ndarray:
+def _solve(
+    system: np.ndarray, target: np.ndarray, old: np.ndarray, keep: np.ndarray | bool
+) -> np.ndarray:
     """Many (C, C, ...) systems. Unknowns stay `old` where `keep` is set or nothing decides them."""
     inertia = np.where(keep, 1e30, 1e-12)
     damped = system + inertia * np.eye(len(system))[:, :, None]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import erfcx
 
 from voxmix.model.histogram import Histogram
-from voxmix.model.kmeans import kmeans, nearest
+from voxmix.model.kmeans import kmeans, members
 
 FEWEST_CLASSES, MOST_CLASSES = 2, 8
 
@@ -112,8 +112,7 @@ def peak_start(data: Histogram, classes: int) -> np.ndarray | None:
 
 def kmeans_groups(data: Histogram, classes: int, start: np.ndarray | None = None) -> np.ndarray:
     """(K, bins): each bin's count in the row of its k-means cluster."""
-    labels = nearest(data.values, kmeans(data.values, classes, data.counts, start))
-    return (labels == np.arange(classes)[:, None]) * data.counts
+    return members(data.values, kmeans(data.values, classes, data.counts, start)) * data.counts
 
 
 def from_moments(values: np.ndarray, groups: np.ndarray, skewed: bool = True) -> Mixture:
@@ -131,10 +130,16 @@ def from_moments(values: np.ndarray, groups: np.ndarray, skewed: bool = True) ->
 
 
 class Fitter:
-    """EM on one histogram. A start without skew stays a Gaussian mixture."""
+    """EM on one histogram. A start without skew stays a Gaussian mixture.
 
-    def __init__(self, data: Histogram) -> None:
+    `known` (K, bins) is the part of each bin's count whose class is given. The likelihood is then
+    that of a partly labelled sample.
+    """
+
+    def __init__(self, data: Histogram, known: np.ndarray | None = None) -> None:
         self.shares = data.counts / data.counts.sum()
+        self.known = np.zeros((1, len(self.shares))) if known is None else known / data.counts.sum()
+        self.unknown = self.shares - self.known.sum(axis=0)
         self.centre = float(self.shares @ data.values)
         self.unit = math.sqrt(self.shares @ (data.values - self.centre) ** 2) or data.step
         self.values = (data.values - self.centre) / self.unit
@@ -179,8 +184,10 @@ class Fitter:
         """The mean log-likelihood of a state, and the state after one EM step."""
         mixture = self._unpacked(state)
         log_densities, t1, t2 = mixture.expectations(self.values)
-        weights, log_total = posteriors(log_densities + np.log(mixture.weights)[:, None])
-        weights *= self.shares
+        log_joint = log_densities + np.log(mixture.weights)[:, None]
+        weights, log_total = posteriors(log_joint)
+        likelihood = float(self.unknown @ log_total + (self.known * log_joint).sum())
+        weights = weights * self.unknown + self.known
         sizes = weights.sum(axis=1) + 1e-300
         weights /= sizes[:, None]
         # Given t, a class is a linear regression of the value on t.
@@ -190,7 +197,7 @@ class Fitter:
         shifts = np.where(mixture.shifts != 0, (yt - y * t) / (tt - t * t + 1e-300), 0)
         variances = np.maximum(yy - y * y - shifts * (yt - y * t), self.floor)
         updated = np.array([np.log(sizes), y - shifts * t, shifts, np.log(variances)])
-        return float(self.shares @ log_total), np.where(sizes < EMPTY, state, updated)
+        return likelihood, np.where(sizes < EMPTY, state, updated)
 
     def _packed(self, mixture: Mixture) -> np.ndarray:
         """(4, K) numbers without bounds, for the standardised values."""

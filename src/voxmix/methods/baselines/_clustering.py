@@ -47,7 +47,6 @@ class Clustering:
         classes: Classes,
         rule: Rule,
         field: Field | None = None,
-        sample: np.ndarray | None = None,
     ) -> None:
         assert image.volume.classes
         self.image, self.classes, self.rule, self.field = image, classes, rule, field
@@ -60,7 +59,7 @@ class Clustering:
             mask = image.volume.mask
             self._near = neighbour_moments(self._encoded(image.box()[0]) * mask, mask)
         if field or self._near:
-            sample = spread_sample(image.voxels if sample is None else sample, _MOST_VOXELS)
+            sample = spread_sample(image.voxels, _MOST_VOXELS)
             self.voxels = replace(self._at(sample), counts=len(image.voxels) / len(sample))
         else:
             self.voxels = Voxels(*image.summary)
