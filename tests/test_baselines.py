@@ -92,11 +92,6 @@ def test_fuzzy_gmm_says_when_its_classes_merge():
     assert "merged" in result.fit.failure
 
 
-def test_logarithms_of_shifted_data_are_refused():
-    with pytest.raises(voxmix.InputError, match="logarithms"):
-        segment(shaded_tiles()[0] - 130, "wells")
-
-
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_brainweb_slice(name, brainweb_slice):
     labels = voxmix.segment(brainweb_slice.arrays, brainweb_slice.mask, name).labels

@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,7 +24,10 @@ generic = pytest.mark.parametrize("name", having("needs_anatomy", False))
 
 @cache
 def head():
-    return phantom.make(SPACING, noise=0.02, bias=0.1)
+    """Every second or third voxel of a 1 mm phantom: small, with no more mixed voxels than it."""
+    whole, some = phantom.make(bias=0.1), np.s_[::2, ::2, ::3]
+    images = {name: image[some] for name, image in whole.images.items()}
+    return SimpleNamespace(images=images, mask=whole.mask[some], labels=whole.labels[some])
 
 
 def segment_head(name, image=None, **options):
@@ -65,7 +69,7 @@ def test_a_brain_with_unequal_spacing(name):
     assert_well_formed(result, head().mask)
     assert result.status != "fail"
     assert lowest_dice(result.labels, head().labels) > 0.7
-    assert result.volumes["total"] == pytest.approx(sum(head().volumes.values()), rel=1e-4)
+    assert result.volumes["total"] == pytest.approx(head().mask.sum() * np.prod(SPACING) / 1000)
 
 
 @every

@@ -113,13 +113,14 @@ def test_flat_windows_give_the_global_mixture(fuzzifier, twin):
     image = random.normal(100, 12, (40, 40)) + 60 * (random.random((40, 40)) < 0.3)
     expected = voxmix.segment(image, method=twin, classes=2, parameters={"tolerance": 1e-4})
     plain = {"weight_penalty": 0, "covariance_penalty": 0, "one_kernel": True, "start": "kmeans"}
+    plain["smoothing"] = 1
     found = flgmm(image, 2, window=1e6, fuzzifier=fuzzifier, tolerance=1e-6, **plain)
     np.testing.assert_allclose(found.fit.maps, expected.fit.maps, atol=0.01)
     np.testing.assert_allclose(found.fit.means, expected.fit.means, 0.005)
     np.testing.assert_allclose(found.bias, 1, 1e-5)
 
 
-@pytest.mark.parametrize("start", ["clic", "stages"])
+@pytest.mark.parametrize("start", ["bias", "stages"])
 def test_labels_and_field_of_a_shaded_image_are_recovered(start):
     image, truth, field = shaded_tiles()
     result = flgmm(image, start=start)

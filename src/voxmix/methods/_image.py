@@ -37,26 +37,18 @@ class Image:
             np.where(high > low, high - low, SPREAD) / SPREAD
         )  # of the input, per unit here
         self.top = np.maximum(high / self.units, SPREAD)
-        # A few hot voxels must not take a class or drag its mean.
-        self.limits = np.array([2 * low - high, 2 * high - low]) / self.units
 
     def _bulk(self, channel: np.ndarray) -> np.ndarray:
         ends = np.quantile(channel[self.sample].astype(np.float64), [0.005, 0.995])
         return ends if ends[0] < ends[1] else np.quantile(channel[self.voxels], [0, 1])
 
-    def scaled(self, values: np.ndarray) -> np.ndarray:
-        """float32 (C, n) on the working scale, from the input's units."""
-        scaled = values / self.units[:, None].astype(np.float32)
-        return np.clip(scaled, *self.limits[:, :, None].astype(np.float32), out=scaled)
-
     def at(self, voxels: np.ndarray) -> np.ndarray:
-        return self.scaled(self._flat.take(voxels, axis=1))
+        """float32 (C, n)"""
+        return self._flat.take(voxels, axis=1) / self.units.astype(np.float32)[:, None]
 
     def box(self) -> np.ndarray:
         """float32 (C, *box), 0 outside the mask."""
-        box = self.scaled(self._flat).reshape(self.volume.data.shape)
-        box *= self.volume.mask
-        return box
+        return self.volume.data / self.units.astype(np.float32)[:, None, None, None]
 
     @cached_property
     def histogram(self) -> Histogram:

@@ -103,7 +103,7 @@ def _anchored_groups(image: Image) -> np.ndarray:
 
 
 def _posteriors(image: Image, mixture: Mixture, by_density: bool, ordered: bool) -> np.ndarray:
-    low, high = image.limits[:, 0]
+    low, high = image.histogram.values[[0, -1]]
     levels, step = np.linspace(low, high, _LEVELS, retstep=True)
     logs = mixture.log_densities(levels) if by_density else mixture.log_joint(levels)
     table = skew_normal.posteriors(logs)[0].astype(np.float32)

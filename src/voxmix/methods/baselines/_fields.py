@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxmix.core.errors import InputError
 from voxmix.methods._image import Image
 from voxmix.methods.baselines._smoothers import Smoother, window
 from voxmix.methods.baselines._voxels import Voxels
@@ -92,11 +91,6 @@ class LogOffset(Field):
         super().__init__(image, blocks, smoother)
         self.top = float(image.top[0])
         self.offsets = np.zeros(len(blocks))
-        if (negative := np.mean(image.at(image.sample) < -2 * FAINT)) > 0.05:
-            raise InputError(
-                f"This method takes logarithms, but {negative:.0%} of the voxels are well below 0. "
-                "Use the image before its intensities were shifted, or another method."
-            )
 
     def encode(self, intensities: np.ndarray) -> np.ndarray:
         return self.top * np.log(np.maximum(intensities, 1) / self.top)
