@@ -168,18 +168,20 @@ def test_the_picture_does_not_depend_on_how_the_file_was_stored(result):
     assert len(pictures) == 1
 
 
-@pytest.mark.parametrize("classes", [None, 3])
-def test_a_face_inside_the_mask_is_not_drawn(head, classes):
-    image = head.nifti(stripped=False)
-    whole = voxmix.segment(image, np.ones(head.mask.shape), "kmeans", classes=3, bias=False)
-    if classes is None:
-        whole = replace(whole, names=("CSF", "GM", "WM"))
+@pytest.mark.parametrize(
+    ("classes", "scale", "part"),
+    [(None, 1, np.s_[:]), (3, 1, np.s_[:]), (3, 0.65, np.s_[:]), (3, 1, np.s_[45:46])],
+    ids=["loose mask", "generic", "infant", "profile"],
+)
+def test_a_face_inside_the_mask_is_not_drawn(head, classes, scale, part):
+    image = nibabel.Nifti1Image(head.images["t1"][part], np.diag([scale] * 3 + [1]) @ head.affine)
+    whole = voxmix.segment(image, "nonzero", "kmeans", classes=classes, bias=False)
     stage = Stage(whole, 1e9)
 
-    def drawn(part):
-        return np.count_nonzero(stage.show(whole.frame.view(part))) / np.count_nonzero(part)
+    def drawn(voxels):
+        return stage.show(whole.frame.view(voxels[part])).sum() / voxels[part].sum()
 
-    assert drawn(head.labels == 3) > 0.9
+    assert drawn(head.labels == 3) > 0.85
     air_and_skin = ndimage.binary_dilation(head.clean["t1"] == 0, iterations=3)
     assert drawn(air_and_skin | ball(head, (0, 88, -50), 20)) == 0  # the ball holds the nose
     assert not stage.grey()[~stage.region].any()

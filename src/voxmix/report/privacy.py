@@ -1,13 +1,17 @@
 """Keep faces out of pictures.
 
 A brain mask and a margin show no face. A loose mask, or generic mode on a whole head, would: then
-only the inside of the cranium is drawn.
+only the head's core is drawn.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from nibabel.orientations import aff2axcodes
 
+from voxmix.brain.stripped import is_stripped
+from voxmix.core.result import TISSUES, Result
+from voxmix.core.scan import Grid, Scan
 from voxmix.model.filters import depth
 
 MARGIN_MM = 4
@@ -15,7 +19,8 @@ _CELL_MM = 4.0
 _AIR = 0.1  # of the range of intensities
 _LARGEST_BRAIN_ML = 2300
 _LARGEST_HEAD_MM = 320
-_UNDER_SKIN_MM = 12
+_SMALLEST_HEAD_RADIUS_MM = 38  # a newborn's is about 45
+_SKIN_SHARE = 0.19  # 12 mm in an adult
 _NEARLY_DEEPEST = 0.85
 
 
@@ -32,26 +37,46 @@ def with_margin(region: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
     return region
 
 
-def cranium(
-    values: np.ndarray, region: np.ndarray, spacing: Sequence[float], brain: bool
+def core_of_head(
+    result: Result, values: np.ndarray, region: np.ndarray, spacing: Sequence[float]
 ) -> np.ndarray | None:
-    """The voxels that may be drawn if the region holds a whole head, and otherwise None."""
+    """The voxels that may be drawn if the mask seems to hold a whole head, and otherwise None.
+
+    `values` and `region` are the result's, on the voxels of `spacing` that are drawn.
+    """
     steps = [max(1, round(_CELL_MM / size)) for size in spacing]
     cell = np.multiply(steps, spacing)
     coarse, inside = (array[:: steps[0], :: steps[1], :: steps[2]] for array in (values, region))
-    if min(coarse.shape) == 1 or not inside.any():
+    if not (_may_show_a_face(result) and inside.any()):
         return None
     dark, bright = np.quantile(coarse[inside], [0.01, 0.98])
     body = _filled(inside & (coarse > dark + _AIR * (bright - dark)))
-    if body.sum() * cell.prod() / 1000 < _LARGEST_BRAIN_ML:
+    larger_than_a_brain = body.sum() * cell.prod() / 1000 > _LARGEST_BRAIN_ML
+    if not body.any() or (not larger_than_a_brain and _is_bare_brain(result)):
         return None
     longest = (np.ptp(np.argwhere(body), axis=0) * cell).max()
-    if not brain and (longest > _LARGEST_HEAD_MM or body.mean() > 0.95):
+    if result.names != TISSUES and (longest > _LARGEST_HEAD_MM or body.mean() > 0.95):
+        return None  # a trunk, or an image without air
+    depths = depth(body, cell, _LARGEST_HEAD_MM / 3)
+    if depths.max() < _SMALLEST_HEAD_RADIUS_MM and not larger_than_a_brain:
         return None
-    core = _core(body, cell)
-    return core[
-        np.ix_(*(np.arange(n) // step for n, step in zip(values.shape, steps, strict=True)))
-    ]
+    cells = (np.arange(length) // step for length, step in zip(values.shape, steps, strict=True))
+    return _core(depths, cell)[np.ix_(*cells)]
+
+
+def _may_show_a_face(result: Result) -> bool:
+    """A mask that is not our own may, unless it is one slice, axial or of unknown direction."""
+    if result.recipe.mask_source == "extracted":
+        return False
+    if min(result.region.shape) > 1:
+        return True
+    across = aff2axcodes(result.frame.affine)[int(np.argmin(result.region.shape))]
+    return result.grid.oriented and across != "S"
+
+
+def _is_bare_brain(result: Result) -> bool:
+    image = np.pad(result.values[0], [[int(length > 1)] * 2 for length in result.region.shape])
+    return is_stripped(Scan("", image, Grid(image.shape, result.frame.affine)))
 
 
 def _filled(body: np.ndarray) -> np.ndarray:
@@ -64,11 +89,10 @@ def _filled(body: np.ndarray) -> np.ndarray:
     return np.sum(between, axis=0) >= 2
 
 
-def _core(body: np.ndarray, cell: np.ndarray) -> np.ndarray:
-    """The largest balls in a head lie in its cranium, and are too round to follow a face."""
-    depths = depth(body, cell, _LARGEST_HEAD_MM / 3)
+def _core(depths: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    """The largest balls that fit in a head, shrunk. They are too round to follow a face."""
     radius = _NEARLY_DEEPEST * depths.max()
-    reach = max(radius - _UNDER_SKIN_MM, cell.min())
+    reach = radius * (1 - _SKIN_SHARE)
     margins = np.ceil(reach / cell).astype(int)  # `depth` takes the box's sides for centres too
     others = np.pad(depths < radius, np.c_[margins, margins], constant_values=True)
     near = depth(others, cell, reach + 1) < reach

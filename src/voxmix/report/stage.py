@@ -8,9 +8,9 @@ import numpy as np
 from nibabel.orientations import aff2axcodes
 
 from voxmix.core.frame import Frame
-from voxmix.core.result import TISSUES, Result
+from voxmix.core.result import Result
 from voxmix.model.histogram import spread_sample
-from voxmix.report.privacy import MARGIN_MM, cranium, with_margin
+from voxmix.report.privacy import MARGIN_MM, core_of_head, with_margin
 
 _LONGEST_SIDE = 2048
 _OPPOSITE = {"R": "L", "A": "P", "S": "I"}
@@ -59,14 +59,14 @@ class Stage:
         self._extent = [lengths[axis] * frame.spacing[axis] for axis in self._order]
         self.spacing = [mm / count for mm, count in zip(self._extent, self.shape, strict=True)]
         values, region = self._from_box(result.values[0]), self._from_box(result.region)
-        self._cranium = cranium(values, region, self.spacing, result.names == TISSUES)
-        self.trimmed = self._cranium is not None
+        self._core = core_of_head(result, values, region, self.spacing)
+        self.trimmed = self._core is not None
         self.region = self.show(result.region)
 
     def show(self, array: np.ndarray) -> np.ndarray:
         """An array on the result's box, 0 wherever nothing may be shown."""
         shown = self._from_box(array)
-        return shown if self._cranium is None else shown * self._cranium
+        return shown if self._core is None else shown * self._core
 
     def grey(self, channel: int = 0) -> np.ndarray:
         """The corrected image as uint8. The first has a margin, to show what the mask left out."""
