@@ -49,9 +49,9 @@ class Shades:
         seen = np.isfinite(values)
         values /= np.median(values[seen & (labels > CSF) & (labels < RIM)]) + 1e-6
         # The atlas's CSF lands partly on tissue, so take the far side of its values.
-        low, middle, high = np.percentile(values[seen & (labels == CSF)], [15, 50, 85])
+        low, high = np.percentile(values[seen & (labels == CSF)], [15, 85])
         cortex = np.clip(np.median(values[seen & (labels == GM)]), 0.5, 1)
-        return cls(float(low if middle < 1 else high), float(cortex))
+        return cls(float(low if 1 - low > high - 1 else high), float(cortex))
 
     @property
     def dark_csf(self) -> bool:
@@ -143,10 +143,13 @@ def _fluid(rays: Rays, shades: Shades, vault: np.ndarray, room: np.ndarray) -> n
     """Positive in dark CSF beyond the cortex, negative from the first bone or other tissue on."""
     values, outside = rays.values, rays.offsets >= 0
     darkest = -fading_maximum(np.where(outside, -values, -10), 0)
-    bone = np.median(rays.mean_ahead(values, 1.5)[outside[:, 0]][:16, vault].min(axis=0))
-    above_bone = (darkest - bone) / max(shades.csf - bone, 0.1)
-    tissue = (values - shades.csf) / (shades.cortex - shades.csf)
-    fluid = np.clip(np.minimum(above_bone - 0.75, room), -0.5, 0.4)
+    # The mouths of wide sulci show the shade of CSF better than small ventricles do.
+    beyond = int(np.searchsorted(rays.offsets[:, 0], 2.5))
+    mouths = vault & (room[beyond] >= np.percentile(room[beyond, vault], 85))
+    csf = min(shades.csf, np.median(darkest[beyond, mouths]))
+    not_bone = 0.25 + (darkest - csf) / 0.23
+    tissue = (values - csf) / (shades.cortex - csf)
+    fluid = np.clip(np.minimum(not_bone, room), -0.5, 0.4)
     fluid -= ramp(values - darkest, 0.08, 0.23) + 0.5 * ramp(tissue, 0.2, 0.6) * (rays.offsets > 1)
     fluid[(rays.offsets < -1) | ((rays.offsets < 1) & (tissue > 0.9))] = 0.7  # keep the cortex
     return fluid
