@@ -1,16 +1,25 @@
 """Bring images onto the grid of the outputs."""
 
 import itertools
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from voxmix.brain.foreground import background_value, foreground
+from voxmix.brain.stripped import is_stripped
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Grid, Scan
+from voxmix.model.motion import Target, find_motion
+from voxmix.model.resampling import resample
+from voxmix.model.sampling import Field, transformed
 
 _TOLERANCE_VOXELS = 0.01
+_LEAST_INFORMATION = 0.05  # nats a voxel, between two contrasts that are in line
+_POINTS_TO_JUDGE = 1000
+_MISSING = np.float32("nan")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +38,49 @@ def finest(scans: Sequence[Scan]) -> Scan:
 
 def align_contrasts(scans: Sequence[Scan], reference: Scan, mask: np.ndarray) -> list[Aligned]:
     """Each scan on the grid of `reference`, where `mask` marks what will be segmented."""
-    grid = reference.grid
-    return [Aligned(Scan(scan.name, on_grid(scan, grid), grid, scan.sha256)) for scan in scans]
+    if len(scans) == 1:
+        return [Aligned(reference)]
+    target = Target.of(Field.of(reference), Frame.whole(reference.grid).view(mask))
+    return [
+        Aligned(scan) if scan is reference else _align(scan, reference, mask, target)
+        for scan in scans
+    ]
+
+
+def _align(scan: Scan, reference: Scan, mask: np.ndarray, target: Target) -> Aligned:
+    grid, log = reference.grid, logging.getLogger("voxmix")
+    if not (scan.grid.oriented and grid.oriented):  # only the shapes can be compared
+        scan = replace(scan, data=on_grid(scan, grid), grid=grid)
+    motion, match = find_motion(target, Field.of(scan))
+    if motion is not None:
+        shift = np.linalg.norm(transformed(motion, target.centre) - target.centre)
+        angle = np.degrees(np.arccos(min((np.trace(motion) - 2) / 2, 1)))
+        log.info("%s: moved by %.1f mm and %.1f degrees into line.", scan.name, shift, angle)
+    if match.information < _LEAST_INFORMATION and len(target.points) >= _POINTS_TO_JUDGE:
+        log.warning(
+            "%s: has little in common with %s. Is it the same subject?", scan.name, reference.name
+        )
+    data = same_voxels(scan, grid) if motion is None else None
+    if data is None:
+        data = _resampled(scan, grid, np.eye(4) if motion is None else motion, mask)
+        if not np.isfinite(data[mask]).any():
+            raise InputError(f"{scan.name}: does not overlap {reference.name}. Check its header.")
+    return Aligned(replace(scan, data=data, grid=grid), motion)
+
+
+def _resampled(scan: Scan, grid: Grid, motion: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Interpolated within the mask. Beyond it lies the scan's background value."""
+    source, box = Field.of(scan), Frame.around(mask, grid)
+    background = background_value(scan.data)
+    if not mask.all() and is_stripped(scan):
+        source = Field.of(replace(scan, data=np.where(foreground(scan.data), scan.data, _MISSING)))
+    source = source.shrunk(grid.spacing.min())  # average finer voxels rather than skip them
+    inside = box.view(mask)
+    to_source = np.linalg.inv(source.affine) @ motion @ box.affine
+    values = resample(source.data, to_source, inside.shape, sharp=True, where=inside)
+    data = np.full(grid.shape, _MISSING if background is None else background, np.float32, "F")
+    np.copyto(box.view(data), values, where=inside)
+    return data
 
 
 def on_grid(scan: Scan, grid: Grid) -> np.ndarray:

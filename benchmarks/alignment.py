@@ -1,0 +1,108 @@
+"""How closely a known motion between contrasts is recovered: python -m benchmarks.alignment"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from benchmarks.cases import load, smooth_field, with_rician_noise
+from voxmix.compute.threads import use_threads
+from voxmix.core.scan import Grid, Scan
+from voxmix.pipeline.align import align_contrasts
+
+TRIALS = 4
+
+
+def random_motion(centre: np.ndarray, seed: int, mm: float = 10, degrees: float = 10) -> np.ndarray:
+    axis, shift = (v / np.linalg.norm(v) for v in np.random.default_rng(seed).normal(size=(2, 3)))
+    turn = Rotation.from_rotvec(degrees * axis, degrees=True).as_matrix()
+    return from_matvec(turn, centre - turn @ centre + mm * shift)
+
+
+def moved_in_header(scan: Scan, motion: np.ndarray) -> Scan:
+    return replace(scan, grid=replace(scan.grid, affine=motion @ scan.grid.affine))
+
+
+def moved_in_voxels(scan: Scan, motion: np.ndarray) -> Scan:
+    matrix = np.linalg.inv(motion @ scan.grid.affine) @ scan.grid.affine
+    return replace(scan, data=ndimage.affine_transform(scan.data, matrix, order=1))
+
+
+def motion_error(found: np.ndarray | None, true: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Millimetres at `centre`, and degrees."""
+    error = np.linalg.inv(true) @ (np.eye(4) if found is None else found)
+    angle = np.degrees(Rotation.from_matrix(error[:3, :3]).magnitude())
+    return np.array([np.linalg.norm(apply_affine(error, centre) - centre), angle])
+
+
+def scan_of(name: str) -> Scan:
+    data, affine = load(name)
+    return Scan(name, data.astype(np.float32), Grid(data.shape, affine))
+
+
+def thick(scan: Scan) -> Scan:
+    data = ndimage.uniform_filter1d(scan.data, 5, axis=2)[:, :, 2::5]
+    affine = scan.grid.affine @ from_matvec(np.diag([1, 1, 5]), [0, 0, 2])
+    return Scan(scan.name, data, Grid(data.shape, affine))
+
+
+def pairs() -> Iterator[tuple[str, Scan, Scan, np.ndarray]]:
+    t1, t2, pd = (scan_of(f"brainweb/{kind}_pn3_rf20") for kind in ("t1", "t2", "pd"))
+    mask = load("brainweb/mask")[0] > 0
+    random = np.random.default_rng(0)
+    rough = with_rician_noise(t2.data * smooth_field(mask, 0.6, 1.4, random), 8, random)
+    bare_t1, bare_t2, bare_pd = (replace(scan, data=scan.data * mask) for scan in (t1, t2, pd))
+    yield "BrainWeb T2 to T1, stripped", bare_t1, bare_t2, mask
+    yield "BrainWeb T1 to PD, stripped", bare_pd, bare_t1, mask
+    yield "BrainWeb PD to T1, whole heads", t1, pd, mask
+    yield (
+        "BrainWeb whole T2 with noise and bias to stripped T1",
+        bare_t1,
+        replace(t2, data=rough),
+        mask,
+    )
+    yield "BrainWeb T2 in 5 mm slices to T1", t1, thick(t2), mask
+    for name, kind in (("ms/patient19", "flair"), ("tumour/brats", "t2")):
+        fixed = scan_of(f"{name}_t1")
+        yield f"{name} {kind.upper()} to T1", fixed, scan_of(f"{name}_{kind}"), fixed.data != 0
+
+
+def main() -> None:
+    print("| Pair | As given | Worst error: mm | degrees | Seconds: as given | moved |")
+    print("|---|---|---|---|---|---|")
+    for name, fixed, other, mask in pairs():
+        centre = apply_affine(fixed.grid.affine, np.argwhere(mask).mean(axis=0))
+
+        def align(
+            scan: Scan, fixed: Scan = fixed, mask: np.ndarray = mask
+        ) -> tuple[np.ndarray | None, float]:
+            start = time.perf_counter()
+            with use_threads(2):
+                found = align_contrasts([fixed, scan], fixed, mask)[1].transform
+            return found, time.perf_counter() - start
+
+        align(other)  # compiles
+        own, still_seconds = align(other)
+        errors, seconds = [], []
+        for seed in range(TRIALS):
+            motion = random_motion(centre, seed)
+            found, spent = align((moved_in_voxels if seed % 2 else moved_in_header)(other, motion))
+            errors.append(motion_error(found, motion if own is None else motion @ own, centre))
+            seconds.append(spent)
+        given = (
+            "in line"
+            if own is None
+            else "{:.2f} mm, {:.2f}°".format(*motion_error(own, np.eye(4), centre))
+        )
+        mm, degrees = np.max(errors, axis=0)
+        print(
+            f"| {name} | {given} | {mm:.2f} | {degrees:.2f} | {still_seconds:.2f} | {np.median(seconds):.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nibabel.affines import apply_affine, from_matvec
+from nibabel.eulerangles import euler2mat
+from scipy import ndimage
+
+from benchmarks.alignment import (
+    motion_error,
+    moved_in_header,
+    moved_in_voxels,
+    random_motion,
+    scan_of,
+)
+from tests.heads import phantom_head
+from voxmix.compute.threads import use_threads
+from voxmix.core.errors import InputError
+from voxmix.core.scan import Grid, Scan
+from voxmix.model.registration import STRETCHED, Landmarks, measure
+from voxmix.model.sampling import Field
+from voxmix.pipeline.align import align_contrasts
+
+
+def image(contrast, stripped=True):
+    head = phantom_head(contrast)
+    return replace(head.scan, name=contrast, data=head.image * (head.brain | (not stripped)))
+
+
+def align(scan, reference=None, mask=None):
+    reference = reference or image("t1")
+    mask = phantom_head().brain if mask is None else mask
+    return align_contrasts([reference, scan], reference, mask)[1]
+
+
+def centre():
+    return apply_affine(phantom_head().affine, np.argwhere(phantom_head().brain).mean(axis=0))
+
+
+def test_probe_agrees_with_scipy_and_with_its_own_differences():
+    random = np.random.default_rng(0)
+    affine = from_matvec(euler2mat(0.3, 0.2, 0.1) * [1, 2, 3], [4, 5, 6])
+    field = Field(random.random((6, 7, 8), np.float32), affine)
+    indices = random.integers(0, 5, (50, 3)) + random.uniform(0.1, 0.9, (50, 3))
+    points = apply_affine(affine, indices)
+    values, gradients = field.probe(points, np.eye(4))
+    np.testing.assert_allclose(
+        values, ndimage.map_coordinates(field.data, indices.T, order=1), 1e-5
+    )
+    steps = [field.at(points + step) - field.at(points - step) for step in np.eye(3) * 0.01]
+    np.testing.assert_allclose(gradients, np.transpose(steps) / 0.02, atol=1e-3)
+    assert np.isnan(field.at(apply_affine(affine, [[-0.6, 0, 0], [0, 0, 7.6]]))).all()
+
+
+def test_shrinking_keeps_a_ramp_in_place():
+    ramp = Field(np.indices((9, 12, 7)).sum(axis=0), np.diag([1, 1.5, 3, 1])).shrunk(3)
+    assert ramp.data.shape == (3, 6, 7)
+    assert ramp.at(np.array([4, 6, 9.0])) == pytest.approx(4 + 4 + 3)
+
+
+def test_the_gradient_of_the_information_is_right():
+    random = np.random.default_rng(0)
+    smooth = Field(random.random((30, 30, 30), np.float32), np.eye(4)).blurred(2)
+    smooth = smooth.holding((smooth.data - smooth.data.min()) / np.ptp(smooth.data))
+    points = random.uniform(-8, 8, (3000, 3))
+    landmarks = Landmarks(points, (smooth.at(points + 15) * 8).astype(np.intp))
+    pose = from_matvec(euler2mat(0.1), [15.5, 14.6, 15.3])
+    steps = [np.r_[motion, np.zeros((1, 4))] * 1e-3 for motion in STRETCHED]
+    ahead, behind = (
+        np.array([measure(smooth, landmarks, pose + sign * pose @ s)[0].information for s in steps])
+        for sign in (1, -1)
+    )
+    found = measure(smooth, landmarks, pose, STRETCHED)[1]
+    np.testing.assert_allclose(found, (ahead - behind) / 2e-3, atol=0.01)
+
+
+@pytest.mark.parametrize("stripped", [True, False])
+@pytest.mark.parametrize("contrast", ["t2", "pd"])
+def test_contrasts_in_line_are_left_untouched(contrast, stripped):
+    scan = image(contrast, stripped)
+    flip = from_matvec(np.diag([-1, 1, 1]), [scan.grid.shape[0] - 1, 0, 0])[:, [2, 0, 1, 3]]
+    data = scan.data[::-1].transpose(2, 0, 1)
+    aligned = align(Scan("turned", data, Grid(data.shape, scan.grid.affine @ flip)))
+    assert aligned.transform is None
+    assert np.shares_memory(aligned.scan.data, scan.data)
+    np.testing.assert_array_equal(aligned.scan.data, scan.data)
+
+
+@settings(max_examples=8)
+@given(
+    st.integers(0, 1000),
+    st.sampled_from([moved_in_header, moved_in_voxels]),
+    st.sampled_from(["t2", "pd"]),
+    st.booleans(),
+    st.sampled_from([1, 10]),
+)
+def test_motion_is_recovered(seed, move, contrast, stripped, size):
+    motion = random_motion(centre(), seed, size, size)
+    aligned = align(move(image(contrast, stripped), motion))
+    assert (motion_error(aligned.transform, motion, centre()) < 0.3).all()
+
+
+def test_a_header_that_lost_its_origin_and_any_thread_count():
+    motion = random_motion(centre(), 0, mm=300, degrees=15)
+    scan = moved_in_header(image("t2"), motion)
+    with use_threads(1):
+        aligned = align(scan)
+    assert (motion_error(aligned.transform, motion, centre()) < 0.3).all()
+    with use_threads(3):
+        np.testing.assert_array_equal(align(scan).scan.data, aligned.scan.data)
+
+
+def test_a_slab_of_thick_slices_is_missing_elsewhere_and_keeps_its_rim():
+    scan, brain = image("pd"), phantom_head().brain
+    data = scan.data[:, :, 20:70:2]
+    affine = scan.grid.affine @ from_matvec(np.diag([1, 1, 2]), [0, 0, 20])
+    aligned = align(Scan("slab", data, Grid(data.shape, affine)))
+    found = aligned.scan.data
+    assert aligned.transform is None and not found[~brain].any()
+    assert np.isnan(found[:, :, 71:][brain[:, :, 71:]]).all()
+    rim = brain & ~ndimage.binary_erosion(brain) & np.isfinite(found)
+    rim[:, :, ::2] = False
+    assert found[rim].mean() == pytest.approx(scan.data[rim].mean(), rel=0.05)
+
+
+def test_a_single_slice_moves_in_its_plane():
+    def middle(scan):
+        data = scan.data[:, :, 55:56]
+        return Scan(scan.name, data, Grid(data.shape, np.diag([2.0, 2, 2, 1])))
+
+    motion = from_matvec(euler2mat(z=0.05), [8, -7, 0])
+    fixed = middle(image("t1"))
+    aligned = align(moved_in_header(middle(image("t2")), motion), fixed, fixed.data > 0)
+    assert (motion_error(aligned.transform, motion, np.array([88, 108, 0])) < 0.5).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_not_moved(seed, caplog):
+    scan = image("t2")
+    noise = np.random.default_rng(seed).random(scan.data.shape)
+    assert align(replace(scan, data=noise)).transform is None
+    assert "little in common" in caplog.text
+
+
+def test_what_cannot_be_aligned_is_refused():
+    noise = np.random.default_rng(0).random((30, 30, 30))
+    with pytest.raises(InputError, match="does not overlap"):
+        align(Scan("far", noise, Grid(noise.shape, from_matvec(np.eye(3), [900, 0, 0]))))
+    with pytest.raises(InputError, match="another grid"):
+        align(Scan("array", noise, Grid(noise.shape, np.eye(4), oriented=False)))
+
+
+def test_brainweb_is_in_line_and_comes_back(data):
+    t1, pd = scan_of("brainweb/t1_pn3_rf20"), scan_of("brainweb/pd_pn3_rf20")
+    mask = scan_of("brainweb/mask").data > 0
+    assert align(t1, pd, mask).transform is None
+    motion = random_motion(np.zeros(3), 0)
+    aligned = align(moved_in_header(pd, motion), t1, mask)
+    assert (motion_error(aligned.transform, motion, np.zeros(3)) < 0.1).all()
+    assert np.abs(aligned.scan.data - pd.data)[mask].mean() < 1
