@@ -15,8 +15,7 @@ from voxmix.cohort.run import PAGE, TABLE
 from voxmix.cohort.state import Record, State
 from voxmix.cohort.subject_list import LIST_ENDINGS, Listed, read_subject_list
 from voxmix.core.errors import InputError
-from voxmix.io.read import _PICTURES as PICTURE_ENDINGS
-from voxmix.io.read import IMAGE_ENDINGS, is_dicom
+from voxmix.io.read import IMAGE_ENDINGS, PICTURE_ENDINGS, is_dicom
 
 _LONGEST_KEY_BYTES = 200
 

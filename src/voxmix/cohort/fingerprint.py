@@ -66,8 +66,8 @@ def _parts(path: Path) -> list[Path]:
         endings = [case(end) for end in (*_IN_SEVERAL_FILES, ".mat") for case in (str, str.upper)]
         return [path.with_name(stem(path) + end) for end in endings]
     if name.endswith(_DETACHED_HEADERS):
-        from voxmix.io.formats.itk import _voxel_file
+        from voxmix.io.formats.itk import voxel_file
 
         with suppress(InputError):
-            return [path, _voxel_file(path, path.read_bytes())]
+            return [path, voxel_file(path)]
     return sorted(path.parent.iterdir()) if is_dicom(path) else [path]
