@@ -128,6 +128,14 @@ def test_labels_and_field_of_a_shaded_image_are_recovered(start):
     assert np.corrcoef(result.bias.ravel(), field.ravel())[0, 1] > 0.99
 
 
+def test_channels_get_a_field_each_or_share_one():
+    image, truth, field = shaded_tiles()
+    images = [image, np.take([0, 150, 90, 120], truth) * field[::-1] + image % 4]
+    separate, shared = flgmm(images), flgmm(images, shared_bias=True)
+    assert np.corrcoef(separate.images["bias-2"].ravel(), field[::-1].ravel())[0, 1] > 0.99
+    assert np.array_equal(shared.images["bias-2"], shared.bias)
+
+
 def test_starting_labels_separate_equal_means_by_their_variance():
     radius = np.hypot(*np.mgrid[-40:40, -40:40])
     image = np.random.default_rng(0).normal(120, np.where(radius < 25, 30, 6))
@@ -173,5 +181,5 @@ def test_a_negative_width_is_refused(segment):
 
 def test_every_stage_is_written_on_request(segment):
     _, _, record = segment("--set", "start=stages", "--set", "save_stages=true")
-    stages = ("1-clic", "1-corrected", "2-fcm", "3-gmm")
+    stages = ("1-labels", "1-corrected", "2-fcm", "3-gmm")
     assert {f"stage-{name}.nii.gz" for name in stages} < set(record["files"])

@@ -15,7 +15,7 @@ SLICES = (70, 90, 110)
 FIELDS = (0.0, 0.1, 0.2, 0.3, 0.4)
 SNAPSHOTS = (1, 3, 10, 100)
 COMPARATORS = ("afcm", "bcfcm", "gkfcm", "sfkfcm", "wells", "van-leemput", "clic", "mpfcm")
-STAGES = {"stage-1-clic": "Bias correction", "stage-2-fcm": "FCM", "stage-3-gmm": "GMM"}
+STAGES = {"stage-1-labels": "Bias correction", "stage-2-fcm": "FCM", "stage-3-gmm": "GMM"}
 
 
 def published(**parameters: Any) -> dict[str, Any]:
@@ -75,18 +75,24 @@ def _synthetic(folder: Path) -> str:
     rows, panels = [], []
     for name, (image, truth, init) in _synthetic_images().items():
         options = {"classes": 2, "init": init}
-        forms = ({"method": "kmeans"}, {"as_published": True}, {})
-        results = [voxmix.segment(image, **options, **form) for form in forms]
-        rows.append(
-            [name, *(max(metrics.jaccard(r.labels == k, truth) for k in (1, 2)) for r in results)]
-        )
+        forms = ({"method": "kmeans"}, published(start="kmeans"), published(), {})
+        found = [voxmix.segment(image, **form | options).labels for form in forms]
+        rows.append([name, *(max(metrics.jaccard(x == k, truth) for k in (1, 2)) for x in found)])
         panels.append([Panel(name, image)])
         for count in SNAPSHOTS:
-            settings = {"start": "kmeans", "max_iterations": count}
-            result = voxmix.segment(image, **options, parameters=settings)
-            panels[-1].append(Panel(f"Iteration {result.fit.iterations}", result.labels))
+            result = voxmix.segment(
+                image, **published(start="kmeans", max_iterations=count) | options
+            )
+            panels[-1].append(Panel(f"As published, step {result.fit.iterations}", result.labels))
+        panels[-1].append(Panel("Default", found[-1]))
     picture(folder / "flgmm-synthetic.png", panels)
-    header = ["Jaccard of the object", "`kmeans`", "FLGMM as published", "FLGMM default"]
+    header = [
+        "Jaccard of the object",
+        "`kmeans`",
+        "As published, from k-means",
+        "As published, from CLIC",
+        "Default",
+    ]
     return table(header, rows)
 
 

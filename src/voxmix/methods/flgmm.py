@@ -1,7 +1,7 @@
 """The fuzzy local Gaussian mixture model, and Archana's stages that lead up to it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -54,12 +54,18 @@ class Parameters:
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
-    stages = _stages(volume, parameters)
-    first, last = (list(stages.values())[end] for end in (0, -1))
-    image = Image(_corrected(volume, first))
+    anchored = bool(volume.anatomy and parameters.anchored and parameters.start != "kmeans")
+    first = _first_stage(volume, parameters, anchored)
+    image = Image(_corrected(volume, first.bias))
+    stages = {"stage-1-labels": first}
+    if parameters.start == "stages":
+        stages["stage-2-fcm"] = second = fcm.fit(_started(image.volume, first), Fuzzy())
+        stages["stage-3-gmm"] = gmm.fit(_started(image.volume, second), Stopping())
+    *_, last = stages.values()
+
     blocks = image.blocks(parameters.window, _WINDOW_MM)
-    settings = _settings(volume, blocks, parameters, anchored="pure" in stages)
-    centres = (first if settings.hold_centres else last).means / image.units
+    settings = _settings(volume, blocks, parameters, anchored)
+    centres = (first if anchored else last).means / image.units
     mixture = LocalMixture(image.box(), last.labels, centres, blocks, settings)
 
     energies, converged = [], False
@@ -83,7 +89,9 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
         model={"window_mm": blocks.sigma, "energy": energies},
     )
     if parameters.save_stages:
-        result = replace(result, **_stage_images(stages, image.volume))
+        images = {"stage-1-corrected": image.volume.data[0]}
+        labels = {name: stage.labels for name, stage in stages.items()}
+        result = replace(result, images=images, label_images=labels)
     return Image(volume).judged(image.with_bias(result, blocks, mixture.gains))
 
 
@@ -104,30 +112,26 @@ def _settings(volume: Volume, blocks: Blocks, parameters: Parameters, anchored: 
     )
 
 
-def _stages(volume: Volume, parameters: Parameters) -> dict[str, Fit]:
-    """The fits that lead up to this one, by name. Each starts the next."""
-    if parameters.start == "kmeans":
-        stages = {"kmeans": kmeans.fit(volume, Stopping())}
-    elif volume.anatomy and parameters.anchored:
-        stages = {"pure": _pure_tissues(volume)}
+def _first_stage(volume: Volume, parameters: Parameters, anchored: bool) -> Fit:
+    """First labels and a first bias field. Local windows alone cannot climb out of a strong one."""
+    if anchored:
+        stage = _pure_tissues(volume)
+    elif parameters.start == "kmeans":
+        stage = kmeans.fit(volume, Stopping())
     else:
-        stages = {"clic": clic.fit(volume, _CLIC)}
-    ((name, first),) = stages.items()
-    if volume.init is not None:
-        labels = np.where(volume.mask & (volume.init > 0), volume.init, first.labels)
-        first = stages[name] = replace(first, labels=labels, failure=None)
-    if parameters.start == "stages":
-        volume = _corrected(volume, first)
-        stages["fcm"] = fcm.fit(_started(volume, first), Fuzzy())
-        stages["gmm"] = gmm.fit(_started(volume, stages["fcm"]), Stopping())
-    return stages
+        stage = clic.fit(volume, _CLIC)
+    if parameters.shared_bias and stage.bias is not None:
+        stage = replace(stage, bias=np.broadcast_to(stage.bias.mean(axis=0), stage.bias.shape))
+    if volume.init is None:
+        return stage
+    return replace(stage, labels=np.where(volume.init > 0, volume.init, stage.labels), failure=None)
 
 
 def _pure_tissues(volume: Volume) -> Fit:
     """The bias from voxels that hold one tissue, and each voxel with the nearest pure tissue."""
     levels = fit_levels(volume)
     bias = levels.bias(volume.mask) if volume.estimate_bias else None
-    image = Image(volume if bias is None else replace(volume, data=volume.data / bias))
+    image = Image(_corrected(volume, bias))
     pure = levels.axis.means / image.units
     maps = image.classify(len(pure), lambda voxels: members(image.at(voxels).T, pure))
     values, counts = image.summary
@@ -136,17 +140,12 @@ def _pure_tissues(volume: Volume) -> Fit:
     return Fit(maps, image.labels(maps), "memberships", means * image.units, bias=bias)
 
 
-def _corrected(volume: Volume, stage: Fit) -> Volume:
-    return volume if stage.bias is None else replace(volume, data=volume.data / stage.bias)
+def _corrected(volume: Volume, bias: np.ndarray | None) -> Volume:
+    return volume if bias is None else replace(volume, data=volume.data / bias)
 
 
 def _started(volume: Volume, stage: Fit) -> Volume:
     return replace(volume, init=None if stage.failure else stage.labels)
-
-
-def _stage_images(stages: dict[str, Fit], corrected: Volume) -> dict[str, Any]:
-    labels = {f"stage-{n}-{name}": fit.labels for n, (name, fit) in enumerate(stages.items(), 1)}
-    return {"images": {"stage-1-corrected": corrected.data[0]}, "label_images": labels}
 
 
 METHOD = Method(

@@ -222,6 +222,9 @@ def count_classes(data: Histogram, by_bic: bool, skewed: bool = True) -> int:
 
     def criterion(classes: int) -> float:
         start = from_moments(data.values, kmeans_groups(data, classes), skewed)
-        return bic(fitter.run(start, 0.01 / size, 100).trace[-1], classes, size, skewed)
+        estimate = fitter.run(start, 0.01 / size, 100)
+        if len(set(estimate.mixture.log_joint(data.values).argmax(axis=0))) < classes:
+            return math.inf  # a class that labels no voxel only bends the density
+        return bic(estimate.trace[-1], classes, size, skewed)
 
     return min(range(FEWEST_CLASSES, most + 1), key=criterion)
