@@ -95,6 +95,17 @@ def test_after_kill_9_no_worker_lingers_and_a_rerun_finishes(unbroken, hold, vox
     assert not list(Path("out").rglob("*unfinished*"))
 
 
+def test_a_closed_pipe_for_messages_does_not_hang_the_run(place):
+    place("in/a.nii.gz")
+    with subprocess.Popen([*BATCH, "out"], stderr=subprocess.PIPE) as run:
+        run.stderr.readline(), run.stderr.close()
+        try:
+            run.wait(200)
+        finally:
+            run.kill()
+    assert Path("out/a/result.json").exists()
+
+
 def test_a_full_disk_fails_the_scans_that_do_not_fit(unbroken, voxmix):
     own_mounts = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*own_mounts, "true"]).returncode:

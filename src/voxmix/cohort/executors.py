@@ -48,7 +48,7 @@ class LocalWorkers:
             if pipe is None:
                 pipe, far_end = multiprocessing.Pipe()
                 processes[pipe] = multiprocessing.get_context("spawn").Process(
-                    target=_serve, args=(far_end, function, threads)
+                    target=_serve, args=(far_end, function, threads), daemon=True
                 )
                 processes[pipe].start()
                 far_end.close()
@@ -148,8 +148,6 @@ class DaskCluster:
     def _outcomes(
         self, client: Any, function: Callable[[int, Item], Value], items: Sequence[Item]
     ) -> Iterator[tuple[Item, Value | BaseException]]:
-        from concurrent.futures import CancelledError
-
         from distributed import as_completed
 
         futures = client.map(function, [self.threads] * len(items), items, pure=False)
@@ -157,7 +155,7 @@ class DaskCluster:
         for future in as_completed(futures, loop=client.loop):
             try:
                 outcome = future.result()
-            except (Exception, CancelledError) as error:
+            except Exception as error:
                 outcome = error
             yield pending.pop(future), outcome
 

@@ -42,7 +42,7 @@ def run_study(study: Study, entries: Sequence[Entry], executor: Executor) -> lis
 
 def stored_rows(state: State, entries: Iterable[Entry], study: Study | None = None) -> list[Row]:
     """What the output folder holds of each scan; with `study`, only what has its settings."""
-    errors = state.errors()
+    errors, unfinished = state.errors(), set(state.keys(".unfinished"))
 
     def outcome(entry: Entry) -> Record | str | None:
         if entry.output.key in errors:
@@ -50,7 +50,7 @@ def stored_rows(state: State, entries: Iterable[Entry], study: Study | None = No
         if (record := state.record(entry.output.key)) is None:
             return None
         if study:
-            usable = study.satisfied_by(record, entry)
+            usable = entry.output.key not in unfinished and study.satisfied_by(record, entry)
             return record if usable and record.stamp == fingerprint.stamp(entry.sources) else None
         return record if record.intact(state.root / entry.output.folder) else None
 

@@ -14,6 +14,7 @@ from voxmix.cohort.state import Summary
 STATUSES = ("error", "fail", "warn", "pass", "pending")  # the most doubtful first
 _MISSING = "n/a"
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_REPEAT_VOLUMES = ("csf_share", "gm_share", "wm_share", "brain_volume")  # figures of checks
 _FEWEST_TO_COMPARE = 10
 _OUTLIER_SCORE = 3.5  # in robust standard deviations
 _MAD_TO_SD = 1.4826
@@ -39,7 +40,8 @@ class Row:
     @cached_property
     def figures(self) -> dict[str, float]:
         quality = {_column(name): value for name, value in self.summary.quality.items()}
-        return quality | self.volume_figures
+        own = {name: value for name, value in quality.items() if name not in _REPEAT_VOLUMES}
+        return own | self.volume_figures
 
 
 def _column(name: str) -> str:
