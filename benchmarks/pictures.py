@@ -8,6 +8,7 @@ needs Playwright and a `chromium` on PATH.
 
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,8 @@ def phantom_picture() -> Image.Image:
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     result = voxmix.segment(DATA / "heads/philips_t1.nii.gz", DATA / "heads/philips_mask.nii.gz")
-    result.plot().save(FOLDER / "result.png", optimize=True)
+    brain_only = replace(result, whole=np.zeros_like(result.whole))
+    brain_only.plot().save(FOLDER / "result.png", optimize=True)
     screenshot(result, FOLDER / "report.png")
     phantom_picture().save(FOLDER / "phantom.png", optimize=True)
 

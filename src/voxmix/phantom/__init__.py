@@ -12,7 +12,7 @@ from voxmix.compute.threads import parallel_map, use_threads
 from voxmix.core.errors import InputError
 from voxmix.core.result import TISSUES
 from voxmix.core.scan import Grid
-from voxmix.phantom.anatomy import MATERIALS, Head
+from voxmix.phantom.anatomy import Head
 
 __all__ = ["INTENSITIES", "Phantom", "make"]
 
@@ -125,13 +125,14 @@ def _render(
         for size, count in zip(sizes, counts, strict=True)
     )
     blur = sum(size / count for size, count in zip(sizes, counts, strict=True)) / 3
-    x = dx[:, None, None] + axes[0]
+    middle = shape[2] // 2
+    x = dx[:, None, None] + axes[0][middle:]
     y = dy[:, None, None, None] + axes[1][:, None]
 
     def render_slice(index: int) -> None:
-        shares = np.zeros((len(MATERIALS), *shape[1:]), np.float32)
-        for z in axes[2][index] + dz:
-            shares += head.materials((x, y, z), blur).mean(axis=(1, 2)) / len(dz)
+        z = dz[:, None, None, None, None] + axes[2][index]
+        right, left = head.materials((x, y, z), blur).mean(axis=(2, 3, 4)).swapaxes(0, 1)
+        shares = np.concatenate([left[..., ::-1][..., :middle], right], axis=-1)
         # A voxel is wholly in the mask or wholly out, so that its three fractions explain it.
         inside = shares[:3].sum(axis=0) >= 0.5
         shares[3:, inside] = 0

@@ -18,6 +18,7 @@ MATERIALS = ("csf", "gm", "wm", "bone", "muscle", "fat", "eye", "cord")
 CORTEX_MM = 2.7
 _FORAMEN_MAGNUM_Z = -68
 _CENTRE = np.array([[0], [-18], [8]], np.float32)  # sulci run towards it
+_MIRROR = np.array([[-1], [1], [1]], np.float32)
 _STEM = ((0, -16, -4, 13), (0, -27, -24, 11), (0, -37, -52, 8), (0, -44, -100, 5.5))
 _LATERAL_VENTRICLE = (
     *((15, 26, 5, 3.2), (7, 12, 13, 6), (9, -12, 22, 5.6), (18, -34, 20, 5.4)),
@@ -42,7 +43,10 @@ class Head:
         self.bends = [Waves(34, 3, random) for _ in range(3)]
 
     def materials(self, points: Points, blur: float) -> np.ndarray:
-        """The share of each of `MATERIALS` in cells `blur` mm wide around the points."""
+        """The share of each of `MATERIALS` in cells `blur` mm wide around the points.
+
+        The second axis holds the points and their mirror images, which differ only in the folds.
+        """
 
         def cover(depth: np.ndarray) -> np.ndarray:
             return np.clip(depth / blur + 0.5, 0, 1)
@@ -61,7 +65,7 @@ class Head:
         orbit = ellipsoid(half, (31, 55, -36), (12, 12, 12))
 
         # Each layer is painted over those before it.
-        shares = np.zeros((len(MATERIALS), *vault.shape), np.float32)
+        shares = np.zeros((len(MATERIALS), 2, *vault.shape), np.float32)
         cavity = cover(np.minimum(vault, z - _FORAMEN_MAGNUM_Z))
         fat = union(np.minimum(skin - 2, 5.5 - skin), orbit + 3)
         free = 1 - cavity
@@ -80,19 +84,20 @@ class Head:
         outlines = cerebrum[inside], cerebellum[inside], stem[inside]
         tissue, white = map(cover, self._brain(where, *outlines))
         for share, part in zip(shares, (1 - tissue, tissue - white, white), strict=False):
-            share[inside] = part * cavity[inside]
+            share[0][inside], share[1][inside] = part * cavity[inside]
         return shares
 
     def _brain(
         self, where: np.ndarray, cerebrum: np.ndarray, cerebellum: np.ndarray, stem: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Depth in the brain's tissue, and in its white matter."""
+        """Depth in the brain's tissue, and in its white matter, at `where` and mirrored."""
         x, y, z = half = np.abs(where[0]), where[1], where[2]
         ventricles = np.minimum(self._ventricles(half), cerebrum - 5)
         push = max(self.widening - 1, 0)  # large ventricles displace the nuclei
         moved = x - 3.5 * push, y, z + 4 * push
         nuclei = union(*(ellipsoid(moved, *nucleus) for nucleus in _NUCLEI))
-        pia = self._pia(where, cerebrum, union(ventricles, nuclei - 1, stem))
+        deep = union(ventricles, nuclei - 1, stem)
+        pia = np.stack([self._pia(side, cerebrum, deep) for side in (where, where * _MIRROR)])
 
         # Folia fan out from the fourth ventricle.
         radius = np.sqrt((y + 44) ** 2 + (z + 33) ** 2)

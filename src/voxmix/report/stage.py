@@ -78,7 +78,9 @@ class Stage:
         if channel == 0 and not self.trimmed:
             shown = with_margin(self.region, self.spacing)
             margin = shown & ~self.region
-            image[margin] = self._whole_image()[margin] - np.float64(self.result.inputs[0].offset)
+            frame = Frame.whole(self.result.grid)
+            whole = self._from_box(frame.view(self.result.whole), frame)
+            image[margin] = whole[margin] - np.float64(self.result.inputs[0].offset)
         image -= np.float32(low)
         image *= np.float32(225 / (high - low or 1))  # leaves room to put the bias back
         return np.fmin(np.fmax(image, 0, out=image), 255, out=image).astype(np.uint8) * shown
@@ -106,29 +108,19 @@ class Stage:
         size = self._extent[columns], self._extent[rows]
         return View(axis, name, sides, size, numbers[self._picks[working]].tolist(), start)
 
-    def _whole_image(self) -> np.ndarray:
-        image = Frame.whole(self.result.grid).view(self.result.whole)
-        for axis, picks in enumerate(self._picks):
-            image = _take(image, picks, axis)
-        return image.transpose(self._order)
-
-    def _from_box(self, array: np.ndarray) -> np.ndarray:
-        target = []
-        for axis, (picks, span) in enumerate(zip(self._picks, self.result.frame.box, strict=True)):
+    def _from_box(self, array: np.ndarray, frame: Frame | None = None) -> np.ndarray:
+        """An array on the box of `frame`, by default the result's, with 0 beyond that box."""
+        sources, targets = [], []
+        for picks, span in zip(self._picks, (frame or self.result.frame).box, strict=True):
             inside = np.flatnonzero((picks >= span.start) & (picks < span.stop))
-            array = _take(array, picks[inside] - span.start, axis)
-            target.append(slice(inside[0], inside[-1] + 1) if inside.size else slice(0))
+            sources.append(picks[inside] - span.start)
+            targets.append(slice(inside[0], inside[-1] + 1) if inside.size else slice(0))
         staged = np.zeros(self.shape, array.dtype)
-        staged.transpose(np.argsort(self._order))[tuple(target)] = array
+        planes, rows, columns = sources
+        part = staged.transpose(np.argsort(self._order))[tuple(targets)]
+        for target, plane in zip(part, planes, strict=True):  # one at a time, to stay in cache
+            target[...] = array[plane].take(rows, 0).take(columns, 1)
         return staged
-
-
-def _take(array: np.ndarray, picks: np.ndarray, axis: int) -> np.ndarray:
-    """`array.take` for rising or falling picks, as a view where they have no gaps."""
-    if picks.size and np.ptp(picks) == picks.size - 1:
-        run = array[(slice(None),) * axis + (slice(picks.min(), picks.max() + 1),)]
-        return run if picks[0] < picks[-1] else np.flip(run, axis)
-    return array[(slice(None),) * axis + (picks,)]
 
 
 def _counts(lengths: list[int], spacing: tuple[float, ...], most_voxels: float) -> list[int]:

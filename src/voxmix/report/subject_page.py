@@ -46,7 +46,7 @@ def report_page(result: Result) -> str:
     if wording.has_bias(result):
         biases = map(result.box_bias, range(len(result.values)))
         fields = [_Field(float(bias.min()), float(bias.max())) for bias in biases]
-    guess = 0.8 + 0.45 * len(result.values)
+    guess = 0.85 + 0.55 * len(result.values)
     stage, drawn = scene(result, partial(_layers, fields=fields), _MOST_LAYER_BYTES, guess)
     drawn |= {
         "classes": len(result.names),
