@@ -44,3 +44,11 @@ def test_there_are_no_bars_when_quiet_or_piped():
     assert on_a_terminal("quiet")[1].split() == ["careful", "careful"]
     piped = subprocess.run([sys.executable, "-c", SLOW_LOOPS], capture_output=True, check=True)
     assert piped.stderr.split() == [b"careful", b"careful"]
+
+
+def test_a_log_that_cannot_be_written_does_not_end_the_work():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-c", SLOW_LOOPS], stdout=subprocess.PIPE, stderr=writer)
+    os.close(writer)
+    assert done.stdout.split() == [b"result", b"result"]

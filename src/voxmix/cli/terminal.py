@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,8 @@ _PATIENCE_SECONDS = 0.5  # quicker loops get no bar, and do not pay for importin
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: while bars are shown, sys.stderr is a proxy that prints above them.
-        print(self.format(record), file=sys.stderr)
+        with suppress(OSError):  # a full log or a closed pipe must not end the work
+            print(self.format(record), file=sys.stderr)
 
 
 class _Bars:
