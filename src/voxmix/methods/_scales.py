@@ -10,7 +10,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of, known_voxels, mean_limits
+from voxmix.methods._sites import Sites, board_of, known_voxels
 from voxmix.model.chessboard import Chessboard
 from voxmix.model.fill import fill_from_nearest
 from voxmix.model.icm import Gaussians, iterate
@@ -30,7 +30,7 @@ class IcmParameters:
     seeding: Literal["roulette", "farthest"] = parameter(
         "roulette", "how k-means picks its centres after the histogram's peak"
     )
-    anchored: bool = parameter(True, "in brain mode, start from pure tissue and keep CSF near it")
+    anchored: bool = parameter(True, "in brain mode, keep each class near its pure tissue")
     max_iterations: int = parameter(200, "most sweeps at each scale", at_least=1)
 
     def beta_for(self, volume: Volume) -> float | None:
@@ -79,7 +79,7 @@ def coarse_to_fine(
         else:
             labels = _handed_down(previous, sites.board)
         means = np.pad(centres, [(0, 0), (0, len(sites.centres) - sites.channels)])
-        limits = mean_limits(centres, anchors, len(sites.centres))
+        limits = sites.mean_limits(anchors)
         tied = parameters.covariance == "tied"
         model = Gaussians(sites.board, sites.features, labels, means, tied, limits)
         beta = parameters.beta_for(sites.volume)

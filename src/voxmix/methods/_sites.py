@@ -1,5 +1,6 @@
 """From a `Volume` to the sites of a Potts field and back."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,6 @@ from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
 from voxmix.model.chessboard import Chessboard
 from voxmix.model.histogram import spread_sample
-from voxmix.model.kmeans import nearest
 from voxmix.model.limits import MeanLimits
 from voxmix.model.potts import Field
 from voxmix.model.seeding import add_centres
@@ -97,12 +97,31 @@ class Sites:
         return self.features[1 : 1 + self.channels, sites].T.astype(np.float64)
 
     def anchors(self) -> list[np.ndarray] | None:
-        """Intensities of each tissue's anchors, outermost tissue first."""
+        """Intensities at the anchors of each class, if all have some."""
         anatomy = self.volume.anatomy
         if anatomy is None:
             return None
-        found = [self.sample(self.complete(anatomy.anchors[k])) for k in anatomy.layers]
+        found = [self.sample(self.complete(voxels)) for voxels in anatomy.anchors]
         return found if all(map(len, found)) else None
+
+    def mean_limits(self, anchors: list[np.ndarray] | None) -> MeanLimits:
+        """Keep each class between its pure tissue and a little way towards those that it touches.
+
+        On real scans free classes drift: CSF into dark GM, and GM into the mixed voxels beside CSF.
+        """
+        if anchors is None or self.volume.anatomy is None:
+            return MeanLimits()
+        pure = np.array([np.median(values, axis=0) for values in anchors])
+        low, high = pure.copy(), pure.copy()
+        for pair in itertools.pairwise(self.volume.anatomy.layers):
+            for own, other in (pair, pair[::-1]):
+                reach = pure[own] + _MOST_DRIFT * (pure[other] - pure[own])
+                low[own], high[own] = np.minimum(low[own], reach), np.maximum(high[own], reach)
+        details = [(0, 0), (0, len(self.centres) - self.channels)]
+        return MeanLimits(
+            np.pad(low, details, constant_values=-np.inf),
+            np.pad(high, details, constant_values=np.inf),
+        )
 
     def given_centres(self, random: np.random.Generator) -> np.ndarray:
         """The intensities of the classes in `volume.init`. Roulette places any that it lacks."""
@@ -149,18 +168,3 @@ class Sites:
             failure=failure if empty else None,
             **details,
         )
-
-
-def mean_limits(centres: np.ndarray, anchors: list[np.ndarray] | None, features: int) -> MeanLimits:
-    """Keep the class of the outermost tissue near that tissue's pure intensity.
-
-    A tight mask holds so little CSF that a free class would drift off into dark grey matter.
-    """
-    if anchors is None:
-        return MeanLimits()
-    classes, channels = centres.shape
-    outer, inner = (np.median(pure, axis=0) for pure in anchors[:2])
-    low, high = np.full((classes, features), -np.inf), np.full((classes, features), np.inf)
-    limited = nearest(outer[None], centres)[0], slice(channels)
-    low[limited], high[limited] = np.sort([outer, outer + _MOST_DRIFT * (inner - outer)], axis=0)
-    return MeanLimits(low, high)

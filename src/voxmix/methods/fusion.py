@@ -9,7 +9,7 @@ from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of, known_voxels, mean_limits
+from voxmix.methods._sites import Sites, board_of, known_voxels
 from voxmix.model.chains import RHAT_LIMIT, Run, run_chains
 from voxmix.model.gibbs import Chain, Model, restored_image
 from voxmix.model.kmeans import kmeans
@@ -34,7 +34,7 @@ class Parameters:
     noise_sd: float | None = parameter(
         None, "noise in image units, for every image; auto measures each", above=0
     )
-    anchored: bool = parameter(True, "in brain mode, start from pure tissue and keep CSF near it")
+    anchored: bool = parameter(True, "in brain mode, keep each class near its pure tissue")
     chains: int = parameter(2, "independent chains", at_least=1, at_most=16)
     burn_in: int = parameter(30, "sweeps that each chain discards first", at_least=0)
     sweeps: int = parameter(60, "sweeps that each chain keeps, at least", at_least=4)
@@ -57,19 +57,18 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
 
 def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
     anchors = sites.anchors() if parameters.anchored else None
-    noise = _noise_variances(sites, parameters.noise_sd)
     beta = parameters.beta
+    model = Model(
+        beta=_TOTAL_PULL / sites.board.weights.sum() if beta is None else beta,
+        noise=_noise_variances(sites, parameters.noise_sd),
+        tied=parameters.variance == "tied",
+        collapsed=parameters.sampler == "collapsed",
+        noise_shape=len(sites.board) / 10 if parameters.noise == "sample" else None,
+        mean_limits=sites.mean_limits(anchors),
+    )
     chains = []
     for random in np.random.default_rng(sites.volume.seed).spawn(parameters.chains):
         centres = _starting_centres(sites, anchors, random)
-        model = Model(
-            beta=_TOTAL_PULL / sites.board.weights.sum() if beta is None else beta,
-            noise=noise,
-            tied=parameters.variance == "tied",
-            collapsed=parameters.sampler == "collapsed",
-            noise_shape=len(sites.board) / 10 if parameters.noise == "sample" else None,
-            mean_limits=mean_limits(centres, anchors, sites.channels),
-        )
         labels = sites.starting_labels(centres)
         chains.append(Chain(model, sites.board, sites.features, labels, centres, random))
     return chains
