@@ -109,6 +109,7 @@ def test_the_cheap_detail_follows_the_pooled_magnitudes():
         ((np.ones((2, 2, 2, 2)),), "1 to 3 axes"),
         ((np.full((2, 2), np.nan),), "NaN"),
         ((np.ones((2, 2)), 0), "level"),
+        ((np.ones((2, 2, 2)), 6), "the limit is"),
         ((np.ones((2, 2)), 1, "zero"), "mirror or periodic"),
     ],
 )

@@ -5,6 +5,7 @@ a - ib, so it is separable, and is computed as one product in the frequency doma
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -19,6 +20,7 @@ __all__ = ["Transform", "detail_strength", "forward", "inverse", "lowpass", "mag
 
 Boundary = Literal["mirror", "periodic"]
 MOST_LEVELS = 6
+MOST_COEFFICIENTS = 1_000_000_000
 _PAD_MODES: dict[str, Literal["symmetric", "wrap"]] = {"mirror": "symmetric", "periodic": "wrap"}
 
 # Level 1: Kingsbury's near-symmetric (5, 7) pair. Later levels: his 10-tap Q-shift filter (2000).
@@ -50,10 +52,17 @@ class Transform:
 
 def forward(image: np.ndarray, levels: int = 2, boundary: Boundary = "mirror") -> Transform:
     """All bands of `levels` levels: complex64 for a float32 image, otherwise complex128."""
+    _check(image, levels, boundary)
+    layout = _layout(levels, np.ndim(image))
+    padded = math.prod(length + 2 * _margin(levels, boundary) for length in np.shape(image))
+    if (count := padded * sum(len(bands) for _, bands in layout)) > MOST_COEFFICIENTS:
+        raise InputError(
+            f"The transform would hold {count:,} values, and the limit is {MOST_COEFFICIENTS:,}. "
+            "Use fewer levels, or magnitudes(), which makes one band at a time."
+        )
     spectrum, crop = _spectrum(image, levels, boundary)
     *details, approximation = (
-        np.array([_analyse(spectrum, level, band) for band in bands])
-        for level, bands in _layout(levels, spectrum.ndim)
+        np.array([_analyse(spectrum, level, band) for band in bands]) for level, bands in layout
     )
     return Transform(details, approximation, crop)
 
@@ -74,6 +83,7 @@ def magnitudes(
     image: np.ndarray, level: int, boundary: Boundary = "mirror"
 ) -> Iterator[np.ndarray]:
     """The magnitude of each oriented band of a level, centred on the pixels, one at a time."""
+    _check(image, level, boundary)
     spectrum, crop = _spectrum(image, level, boundary)
     for band in _layout(level, spectrum.ndim)[-2][1]:
         magnitude = np.abs(_analyse(spectrum, level, band))
@@ -146,9 +156,12 @@ def _trees(length: int, level: int, high: bool, synthesis: bool) -> np.ndarray:
 def _spectrum(
     image: np.ndarray, level: int, boundary: Boundary
 ) -> tuple[np.ndarray, tuple[slice, ...]]:
-    _check(image, level, boundary)
-    padded, crop = _padded(image, 2 ** (level + 2) if boundary == "mirror" else 0, boundary)
+    padded, crop = _padded(image, _margin(level, boundary), boundary)
     return fft.fftn(padded), crop
+
+
+def _margin(level: int, boundary: Boundary) -> int:
+    return 4 << int(level) if boundary == "mirror" else 0
 
 
 def _smoothed(image: np.ndarray, taps: np.ndarray, boundary: Boundary) -> np.ndarray:
@@ -170,7 +183,7 @@ def _check(image: np.ndarray, level: int, boundary: str) -> None:
         raise InputError(f"The image must be real with 1 to 3 axes; got shape {np.shape(image)}.")
     if not np.isfinite(image).all():
         raise InputError("The image holds NaN or infinity, which would spread. Fill those in.")
-    if level not in range(1, MOST_LEVELS + 1):
+    if not isinstance(level, int | np.integer) or not 1 <= level <= MOST_LEVELS:
         raise InputError(f"The level must be a whole number from 1 to {MOST_LEVELS}; got {level}.")
     if boundary not in _PAD_MODES:
         raise InputError(f"The boundary must be mirror or periodic; got {boundary!r}.")
