@@ -13,7 +13,7 @@ import numpy as np
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Anatomy, Volume
-from voxmix.model.lattice import Lattice
+from voxmix.model.lattice import flattest, quantile, survey_of
 from voxmix.model.noise import noise_level
 from voxmix.model.bias import field_from_slopes
 
@@ -41,7 +41,8 @@ def read_images(volume: Volume, contrasts: list[str | None]) -> list[Reading]:
 
 def anatomy_of(readings: list[Reading]) -> Anatomy:
     """The anchors of the image that shows the tissues best."""
-    return Anatomy(max(readings, key=lambda reading: reading.merit).anchors, layers=(0, 1, 2))
+    best = max(readings, key=lambda reading: reading.merit)
+    return Anatomy(best.anchors, (0, 1, 2), np.array([reading.noise for reading in readings]))
 
 
 def tissue_order(fit: Fit, anatomy: Anatomy) -> np.ndarray:
@@ -54,10 +55,8 @@ class _Image:
     """One image at the lattice points whose surroundings lie in the mask, roughly corrected."""
 
     def __init__(self, volume: Volume, channel: int) -> None:
-        image, mask, lattice = volume.data[channel], volume.mask, Lattice.of(volume)
-        if volume.missing is not None:
-            mask = mask & ~volume.missing[channel]
-        mean, roughness, slopes = lattice.survey(image, mask)
+        lattice, surveys = survey_of(volume)
+        mean, roughness, slopes = surveys[channel]
         inside = np.isfinite(roughness)
         if np.count_nonzero(inside) < _FEWEST_POINTS:
             raise InputError(
@@ -66,14 +65,16 @@ class _Image:
             )
         mean = np.maximum(mean, 0.02 * np.abs(mean[inside]).mean() or 1)
         relative = roughness / mean
-        flat = relative <= np.median(relative[inside])
+        flat = relative <= quantile(relative[inside], 0.5)
         field = np.exp(field_from_slopes(lattice, np.log(mean), flat)[inside])
-        self.image, self.mask, self.lattice, self.field = image, mask, lattice, field
+        self.image, self.mask = volume.data[channel], volume.present[channel]
+        self.lattice, self.field = lattice, field
         self.values, self.roughness = mean[inside] / field, roughness[inside] / field
         self.slopes = slopes[:, inside].T
-        self.voxels = lattice.voxels(inside)
-        self.positions = np.array(np.unravel_index(self.voxels, image.shape)).T
+        self.voxels = lattice.voxels[inside]
+        self.positions = np.array(np.unravel_index(self.voxels, lattice.box)).T
         self.depth = lattice.depth[inside]
+        self.depths = np.sort(self.depth)
         self.expected = None  # (3, points): how likely the user thinks each tissue
         if volume.priors is not None:
             self.expected = np.array([prior.take(self.voxels) for prior in volume.priors])
@@ -82,18 +83,16 @@ class _Image:
 
     def shell(self, outer: float, inner: float) -> np.ndarray:
         """The points between two quantiles of depth, which suit a brain of any size."""
-        low, high = np.quantile(self.depth, [outer, inner])
+        low, high = (self.depths[round(share * (len(self.depths) - 1))] for share in (outer, inner))
         return (self.depth >= low) & (self.depth <= high)
 
     def flattest(self, chosen: np.ndarray, share: float) -> np.ndarray:
-        if not chosen.any():
-            return chosen
-        return chosen & (self.roughness <= np.quantile(self.roughness[chosen], share))
+        return flattest(self.roughness, chosen, share)
 
     def read(self, contrast: str | None) -> Reading:
         middle, inner = self.shell(0.35, 0.75), self.shell(0.25, 1)
         core = self.flattest(middle, 0.25)
-        tissue = np.median(self.values[core])
+        tissue = _median(self.values[core])
         ends = self.extremes(inner)
         found_bright = self.csf_is_bright(middle, tissue, ends)
         bright = found_bright if contrast is None else contrast in ("t2", "pd")
@@ -106,7 +105,9 @@ class _Image:
         level = (self.values - tissue) / span
         cortex, overshoot = self.cortex_level(level, tissue, span)
         deep = self.flattest(self.shell(0.6, 1) & (level > -0.5), 0.25)
-        folded = contrast == "flair" or (overshoot and cortex > _median(level[deep]))
+        far = quantile(level[self.shell(0.6, 1)], 0.85)
+        # Late in infancy the cortex is a faint ridge too, but myelinated WM lies well beyond it.
+        folded = contrast == "flair" or (overshoot and cortex > max(_median(level[deep]), far / 4))
         if expected is not None:
             _, grey, white = (expected - tissue) / span
             folded = grey > white
@@ -114,9 +115,9 @@ class _Image:
             white = _median(level[deep])
             grey = max(cortex, white + 0.05)
         else:
-            white = np.quantile(level[self.flattest(inner, 0.25)], 0.85)
+            white = quantile(level[self.flattest(inner, 0.25)], 0.85)
             grey = min(cortex, white - 0.1)
-        nearest = np.argmin(np.abs(level[:, None] - [-1, grey, white]), axis=1)
+        nearest = np.abs(level - np.float32([[-1], [grey], [white]])).argmin(axis=0)
         chosen = (
             self.ventricles(level, inner),
             self.flattest((nearest == 1) & self.shell(0, 0.6), 0.3),
@@ -127,8 +128,8 @@ class _Image:
             points if points.any() else np.abs(level - at) == np.abs(level - at).min()
             for points, at in zip(chosen, (-1, grey, white), strict=True)
         )
-        levels = [np.median(self.values[points]) for points in chosen]
-        merit = np.abs(np.diff(levels)).min() / (np.median(self.roughness[core]) or 1.0)
+        levels = [_median(self.values[points]) for points in chosen]
+        merit = np.abs(np.diff(levels)).min() / (_median(self.roughness[core]) or 1.0)
         return Reading(
             tuple(self.voxels[points] for points in chosen),
             contrast or self.name(bright, folded, levels),
@@ -142,7 +143,7 @@ class _Image:
         if self.expected is None:
             return None
         surest = [self.flattest(likely >= 0.8 * likely.max(), 0.5) for likely in self.expected]
-        levels = np.array([np.median(self.values[points]) for points in surest])
+        levels = np.array([_median(self.values[points]) for points in surest])
         return levels if np.ptp(self.expected) > 0.1 and len(set(levels)) == 3 else None
 
     def extremes(self, chosen: np.ndarray) -> np.ndarray:
@@ -163,7 +164,7 @@ class _Image:
 
         Returns the level 2 mm in, and whether most walks fall back towards CSF's level after it.
         """
-        edges = (level < -0.5) & self.shell(0, 0.6) & (self.roughness > np.median(self.roughness))
+        edges = (level < -0.5) & self.shell(0, 0.6) & (self.roughness > _median(self.roughness))
         size = self.lattice.voxel_size
         inward = np.sign(span) * self.slopes[edges] / (size * np.maximum(self.lattice.reach, 1))
         inward /= np.maximum(np.linalg.norm(inward, axis=1, keepdims=True), 1e-30)
@@ -174,7 +175,7 @@ class _Image:
         if not len(walks):
             return -0.4, False
         falls = np.mean(walks[:, 2:4].max(axis=1) > walks[:, 5:].max(axis=1))
-        return float(np.median(walks[:, 2])), bool(falls > 0.55)
+        return _median(walks[:, 2]), bool(falls > 0.55)
 
     def ventricles(self, level: np.ndarray, inner: np.ndarray) -> np.ndarray:
         """The purest CSF away from the skull.
@@ -182,15 +183,15 @@ class _Image:
         A tight mask holds little pure CSF, so a free cluster would drift into dark GM.
         """
         places = self.positions * self.lattice.voxel_size
-        purest = inner & (level <= np.quantile(level[inner], 0.005))
+        purest = inner & (level <= quantile(level[inner], 0.005))
         # CSF is found all over the brain. One compact blob beyond it is a cavity or a bleed.
         distance = np.linalg.norm(places - np.median(places[purest], axis=0), axis=1)
-        spread = np.median(distance[purest])
+        spread = _median(distance[purest])
         away = inner & (distance > 2 * spread)
         if spread > 0.38 * np.sqrt(places.var(axis=0).sum()) or not away.any():
             return purest
-        others = away & (level <= np.quantile(level[away], 0.005))
-        even = np.median(self.roughness[others]) < np.quantile(self.roughness, 0.4)
+        others = away & (level <= quantile(level[away], 0.005))
+        even = _median(self.roughness[others]) < quantile(self.roughness, 0.4)
         return others if even else purest
 
     def name(self, bright: bool, folded: bool, levels: list[float]) -> str:
@@ -202,4 +203,4 @@ class _Image:
 
 
 def _median(values: np.ndarray) -> float:
-    return float(np.median(values)) if len(values) else 0.0
+    return quantile(values, 0.5)

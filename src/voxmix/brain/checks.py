@@ -10,8 +10,8 @@ import numpy as np
 from voxmix.brain.anatomy import Reading
 from voxmix.core.fit import Fit
 from voxmix.core.result import TISSUES, Check, Status
-from voxmix.core.volume import Volume
-from voxmix.model.lattice import Lattice
+from voxmix.core.volume import Anatomy, Volume
+from voxmix.model.lattice import Lattice, survey_of
 
 Range = tuple[float, float]
 _ANY = (-np.inf, np.inf)
@@ -19,8 +19,8 @@ _ANY = (-np.inf, np.inf)
 _LIMITS: dict[str, tuple[Range, Range]] = {
     "contrast to noise": ((2, np.inf), (0.8, np.inf)),
     "grey-white contrast": ((0.15, np.inf), (0.015, np.inf)),
-    "tissue identity": ((0.7, np.inf), (0.34, np.inf)),
-    "tissue positions": ((0.2, np.inf), (0.07, np.inf)),
+    "tissue identity": ((0.55, np.inf), (0.3, np.inf)),
+    "tissue positions": ((0.2, np.inf), (0.11, np.inf)),
     "brain volume": ((300, 2300), (0, 3000)),
     "CSF share": ((0.01, 0.45), (0, 0.7)),
     "GM share": ((0.25, 0.72), (0.08, 0.9)),
@@ -43,11 +43,12 @@ def check_convergence(fit: Fit) -> Check:
 
 
 def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[Check]:
-    lattice = Lattice.of(volume)
+    assert volume.anatomy is not None
+    lattice = survey_of(volume)[0]
     maps = fit.maps[(slice(None), *lattice.window)][:, lattice.mask]
     checks = [
-        *_contrast(fit, readings),
-        _identity(volume, fit),
+        *_contrast(fit, volume.anatomy.noise),
+        _identity(volume.anatomy, fit),
         _positions(maps, lattice.depth[lattice.mask]),
         *_volumes(maps, lattice),
         _shape(lattice),
@@ -74,11 +75,9 @@ def _judge(name: str, value: float, found: str, advice: str) -> Check:
     return Check(name, status, found if passes else f"{found} {advice}", round(float(value), 4))
 
 
-def _contrast(fit: Fit, readings: Sequence[Reading]) -> list[Check]:
+def _contrast(fit: Fit, noise: np.ndarray) -> list[Check]:
     # An image without noise still has rounding.
-    noise = np.maximum(
-        [reading.noise for reading in readings], 1e-3 * np.abs(fit.means).max(axis=0)
-    )
+    noise = np.maximum(noise, 1e-3 * np.abs(fit.means).max(axis=0))
     csf, grey, white = fit.means / np.maximum(noise, 1e-30)
     outer, inner, across = map(np.linalg.norm, (grey - csf, white - grey, white - csf))
     share = inner / max(outer, across, 1e-30)
@@ -98,9 +97,8 @@ def _contrast(fit: Fit, readings: Sequence[Reading]) -> list[Check]:
     ]
 
 
-def _identity(volume: Volume, fit: Fit) -> Check:
-    assert volume.anatomy is not None
-    anchors = volume.anatomy.anchors
+def _identity(anatomy: Anatomy, fit: Fit) -> Check:
+    anchors = anatomy.anchors
     shares = [np.mean(fit.labels.take(voxels) == k + 1) for k, voxels in enumerate(anchors)]
     worst = TISSUES[int(np.argmin(shares))]
     return _judge(

@@ -1,6 +1,7 @@
 """What a method is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ class Anatomy:
 
     anchors: tuple[np.ndarray, ...]  # per class, voxels that mostly hold it, pure
     layers: tuple[int, ...]  # the classes from outermost to innermost: neighbours touch
+    noise: np.ndarray  # (channels,) standard deviation
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,3 +33,16 @@ class Volume:
     priors: np.ndarray | None = None  # float32 (K, *box), summing to 1 in the mask
     missing: np.ndarray | None = None  # bool (channels, *box): `data` holds a stand-in there
     anatomy: Anatomy | None = None  # brain mode only
+    memo: dict[str, Any] = field(default_factory=dict, init=False)  # derived from data and mask
+
+    def with_anatomy(self, anatomy: Anatomy) -> "Volume":
+        volume = replace(self, anatomy=anatomy)
+        volume.memo.update(self.memo)
+        return volume
+
+    @property
+    def present(self) -> list[np.ndarray]:
+        """For each channel, the voxels of the mask where it has data."""
+        if self.missing is None:
+            return [self.mask] * len(self.data)
+        return [self.mask & ~gaps for gaps in self.missing]

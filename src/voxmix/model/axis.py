@@ -37,6 +37,12 @@ class TissueAxis:
     def levels(self) -> np.ndarray:
         return (self.means - self.means[0]) @ self.weights
 
+    def misfit(self, values: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+        """Squared Mahalanobis distance of (channels, n) values from (3, n) mixtures, off the axis."""
+        residual = values - self.means.T @ fractions
+        along = (self.weights @ residual) ** 2 / (self.weights @ self.covariance @ self.weights)
+        return np.sum(residual * np.linalg.solve(self.covariance, residual), axis=0) - along
+
     def project(self, values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
         """Place (channels, ...) values on the axis. Where channels are missing, use the others."""
         placed = np.full(values.shape[1:], -self.means[0] @ self.weights, np.float32)

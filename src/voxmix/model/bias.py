@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from voxmix.model.lattice import Lattice
+from voxmix.model.lattice import Lattice, quantile
 from voxmix.model.polynomial import PolynomialBasis
+
+_DEGREE = 7
 
 
 class FieldFitter:
@@ -38,9 +40,46 @@ class FieldFitter:
 
 def _contract(values: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
     """Sum `values` against one table along each axis."""
-    for table in tables:
-        values = np.tensordot(values, table, (0, 0))
-    return values.astype(np.float64)
+    first, second, third = tables
+    summed = second.T @ (values @ third)
+    return (first.T @ summed.reshape(len(first), -1)).reshape(-1, *summed.shape[1:])
+
+
+class TissueField:
+    """The log bias field of one image, refitted as its tissues become clearer."""
+
+    def __init__(self, lattice: Lattice, inside: np.ndarray, stiffness: float) -> None:
+        self.fitter = FieldFitter(lattice, _DEGREE)
+        self.coefficients = np.zeros(len(self.fitter.basis.orders))
+        self._logs = np.zeros(inside.shape, np.float32)
+        self._mask, self._cells = np.flatnonzero(lattice.mask), np.flatnonzero(inside)
+        degrees = self.fitter.basis.degrees
+        self._bending = stiffness * (degrees * (degrees - 1) / 6) ** 2
+
+    def refit(self, observed: np.ndarray, tissues: list[np.ndarray]) -> np.ndarray:
+        """Fit to the `inside` points that hold each tissue alone; give the field at all of them."""
+        tissues = [chosen & (observed > 0) for chosen in tissues]
+        samples = [(self._cells[at], np.log(observed[at])) for at in tissues if at.any()]
+        for _ in range(1 if self.coefficients.any() else 3):
+            weights, targets = np.zeros((2, *self._logs.shape), np.float32)
+            for cells, logs in samples:
+                residual = logs - self._logs.take(cells)
+                centred = residual - quantile(residual, 0.5)
+                # An uneven tissue, as real GM is, counts for less, so the field eats less anatomy.
+                scale = 6 * quantile(np.abs(centred), 0.5) + 1e-3
+                weight = biweight(centred / scale) * (0.1 / scale) ** 2
+                weights.put(cells, weight)
+                targets.put(cells, logs - weight @ residual / weight.sum())
+            matrix, vector = self.fitter.equations(weights, targets)
+            # A strong field is also a wavy one, so the penalty gives way to it.
+            strength = max(self._logs.take(self._mask).std(), 0.03)
+            penalty = (weights.sum() + 1) * (2e-6 / strength**2 * self._bending + 3e-5)
+            self.coefficients = np.linalg.solve(matrix + np.diag(penalty), vector)
+            self._logs = self.fitter.on_lattice(self.coefficients)
+            shift = np.log(np.exp(self._logs.take(self._mask)).mean())
+            self.coefficients[0] -= shift
+            self._logs -= shift
+        return np.exp(self._logs.take(self._cells))
 
 
 def field_from_slopes(lattice: Lattice, logs: np.ndarray, flat: np.ndarray) -> np.ndarray:
@@ -50,17 +89,20 @@ def field_from_slopes(lattice: Lattice, logs: np.ndarray, flat: np.ndarray) -> n
     """
     fitter = FieldFitter(lattice, 3)
     field = np.zeros_like(logs)
-    axes = [axis for axis, length in enumerate(logs.shape) if length > 1]
-    for tolerance in (0.1, 0.07, 0.05, 0.05):
+    steps = [
+        (axis, np.diff(logs, axis=axis), np.delete(flat, 0, axis) & np.delete(flat, -1, axis))
+        for axis, length in enumerate(logs.shape)
+        if length > 1
+    ]
+    for tolerance in (0.1, 0.07, 0.05):
         matrix = np.diag(1e-2 * (1.0 + fitter.basis.degrees**2))
         vector = np.zeros(len(matrix))
-        for axis in axes:
-            both = np.delete(flat, 0, axis) & np.delete(flat, -1, axis)
-            weights = both * biweight(np.diff(logs - field, axis=axis) / tolerance)
-            more = fitter.equations(weights, np.diff(logs, axis=axis), along=axis)
+        for axis, step, both in steps:
+            weights = both * biweight((step - np.diff(field, axis=axis)) / tolerance)
+            more = fitter.equations(weights, step, along=axis)
             matrix, vector = matrix + more[0], vector + more[1]
         field = fitter.on_lattice(np.linalg.solve(matrix, vector))
-    return field - np.median(field[lattice.mask])
+    return field - quantile(field[lattice.mask], 0.5)
 
 
 def biweight(scaled: np.ndarray) -> np.ndarray:
@@ -71,7 +113,7 @@ def biweight(scaled: np.ndarray) -> np.ndarray:
 def extend_field(field: np.ndarray, mask: np.ndarray, holes: np.ndarray) -> np.ndarray:
     """Continue a positive field that is known in `mask` smoothly through `holes`."""
     lattice = Lattice(mask | holes, (1, 1, 1))
-    fitter = FieldFitter(lattice, 7)
+    fitter = FieldFitter(lattice, _DEGREE)
     known = mask[lattice.window].astype(np.float32)
     matrix, vector = fitter.equations(known, np.log(np.maximum(field[lattice.window], 1e-6)))
     ridge = np.diag(1e-7 * known.sum() * fitter.basis.degrees**2 + 1e-3)

@@ -6,71 +6,42 @@ does. So a pair counts by how straight the guide runs through it.
 """
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
-from voxmix.compute.jit import inline, kernel
+from voxmix.compute.jit import kernel
 from voxmix.compute.threads import parallel_range
 from voxmix.model.filters import blur
+from voxmix.model.padded import MARGIN, Padded, row_span
 
-MARGIN = 4  # voxels that an image needs around its mask, along each axis longer than 1
 _RUN = 16  # rows are rounded up to whole vectors, since a scalar remainder costs more than the rest
-K = dict(gs=0.7, a=0.09, b0=0.007, b1=0.25, f0=0.0075, f1=0.02, c0=0.55)
+_OWN_WEIGHT = np.float32(0.75)
 
 
-def denoise(
-    image: np.ndarray, mask: np.ndarray, spacing: Sequence[float], noise: float
-) -> np.ndarray:
-    """Smooth a float32 image whose tissues span about 0 to 1, with white noise of s.d. `noise`.
+def denoise(image: Padded, noise: float) -> np.ndarray:
+    """Smoothed values of an image whose tissues span about 0 to 1, with noise of s.d. `noise`.
 
-    Voxels outside the mask come back as 0.
+    The constants minimise the error of the fractions on simulated brains at 3 to 9 % noise. As the
+    noise goes to 0, so does the smoothing.
     """
     noise = max(noise, 1e-4)
-    sizes = relative_sizes(image.shape, spacing)
-    steps, gains = pairs(sizes, falloff=min(K["f0"] / (noise + K["f1"]), 0.3))
-    offsets = steps @ (np.array(image.strides) // image.itemsize)
-    guide = blur(image, K["gs"] / sizes)
-    bend, slope = np.float32(np.array([K["a"], K["b0"] + K["b1"] * min(noise, 0.2)]) / noise**2)
-    smoothed = np.zeros(image.shape, np.float32)
-    arguments = (
-        image.ravel(),
-        guide.ravel(),
-        mask,
-        offsets,
-        gains,
-        bend,
-        slope,
-        np.float32(K["c0"]),
-    )
-    parallel_range(_average_pairs, len(image), *arguments, smoothed.ravel(), step=2)
+    guide = blur(image.values, min(0.65 + 1.2 * noise, 0.9) / image.sizes)
+    steps, gains = pairs(image.sizes, falloff=0.008 / (noise + 0.03))
+    bend, slope = max(0.08, 1.7 * min(noise, 0.14)) / noise**2, 2.3 + 0.005 / noise**2
+    costs = np.float32(bend), np.float32(slope)
+    smoothed = np.zeros_like(image.values)
+    arguments = (image.values.ravel(), guide.ravel(), image.mask, steps @ image.strides, gains)
+    parallel_range(_average_pairs, len(guide), *arguments, *costs, smoothed.ravel(), step=2)
     return smoothed
 
 
-def relative_sizes(shape: tuple[int, ...], spacing: Sequence[float]) -> np.ndarray:
-    """Voxel sizes as multiples of the finest; infinite across a lone slice."""
-    sizes = np.where(np.array(shape) > 1, spacing, np.inf)
-    return sizes / sizes.min()
-
-
 def pairs(sizes: np.ndarray, falloff: float) -> tuple[np.ndarray, np.ndarray]:
-    """One step of each pair of opposite neighbours worth visiting, and the root of its weight."""
+    """One step of each pair of opposite neighbours worth visiting, and its weight's fourth root."""
     ranges = (range(1 - MARGIN, MARGIN) if size < np.inf else [0] for size in sizes)
     steps = np.array([step for step in itertools.product(*ranges) if step > (0, 0, 0)])
     squared = np.square(steps * np.minimum(sizes, 1e3)).sum(axis=1)
     near = squared <= min(0.65 / falloff, 10.5)
     return steps[near], np.exp(-falloff * squared[near]).astype(np.float32)
-
-
-@inline
-def row_span(row: np.ndarray) -> tuple[int, int]:
-    """The first voxel of a row of a mask, and how many follow up to its last."""
-    low, high = 0, len(row)
-    while low < high and not row[low]:
-        low += 1
-    while low < high and not row[high - 1]:
-        high -= 1
-    return low, high - low
 
 
 @kernel
@@ -84,7 +55,6 @@ def _average_pairs(
     gains: np.ndarray,
     bend_cost: np.float32,
     slope_cost: np.float32,
-    own: np.float32,
     out: np.ndarray,
 ) -> None:
     _, rows, columns = mask.shape
@@ -95,8 +65,10 @@ def _average_pairs(
             low, count = row_span(mask[z, y])
             first = (z * rows + y) * columns + low
             here, run = np.uint64(first), np.uint64((count + _RUN - 1) // _RUN * _RUN)
+            if first + count + _RUN + offsets[-1] >= len(image):  # no room to round up
+                run = np.uint64(count)
             for x in range(run):
-                sums[x], weights[x] = own * image[here + x], own
+                sums[x], weights[x] = _OWN_WEIGHT * image[here + x], _OWN_WEIGHT
             for pair in range(len(offsets) if count else 0):
                 ahead, behind = np.uint64(first + offsets[pair]), np.uint64(first - offsets[pair])
                 gain = gains[pair]

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from voxmix.core.volume import Volume
 from voxmix.model.filters import depth
 
 MOST_POINTS = 90_000
-_LATTICES: "WeakKeyDictionary[Volume, Lattice]" = WeakKeyDictionary()
+_MEAN_WIDTH_MM = 2.5  # so that the far neighbours in thick slices count for little
+_BEND_WEIGHT = 2.5  # the crest of a thin gyrus has no slope, yet is no pure tissue
+_DEEPEST_MM = 30
 
 
 class Survey(NamedTuple):
@@ -29,26 +30,21 @@ class Lattice:
     """Evenly spread voxels of a mask. Estimates made here cost the same at any image size."""
 
     def __init__(self, mask: np.ndarray, spacing: Sequence[float]) -> None:
-        self.voxel_size = sizes = np.array(spacing)
-        voxels = np.count_nonzero(mask)
-        steps = np.ones(3, int)
-        while voxels / steps.prod() > MOST_POINTS:
-            steps[np.argmin(np.where(steps < mask.shape, steps * sizes, np.inf))] += 1
         self.box = mask.shape
-        self.window = tuple(slice(step // 2, None, step) for step in steps)
+        self.voxel_size = np.array(spacing, float)
+        self.steps = np.ones(3, int)
+        voxels = np.count_nonzero(mask)
+        while voxels / self.steps.prod() > MOST_POINTS:
+            gaps = np.where(self.steps < self.box, self.steps * self.voxel_size, np.inf)
+            self.steps[np.argmin(gaps)] += 1
+        self.spacing = self.steps * self.voxel_size
+        self.window = tuple(slice(step // 2, None, step) for step in self.steps)
         self.positions = [np.arange(n)[span] for n, span in zip(self.box, self.window, strict=True)]
-        self.spacing = steps * sizes
         self.mask = mask[self.window].copy()
+        self.voxels = np.ravel_multi_index(np.ix_(*self.positions), self.box)
         # Neighbours lie 1 mm away, or one voxel if that is more, and never across a lone slice.
-        self.reach = np.maximum(np.round(1 / sizes), 1).astype(int) * (np.array(self.box) > 2)
-        self._voxels = np.ravel_multi_index(np.ix_(*self.positions), self.box)
-
-    @classmethod
-    def of(cls, volume: Volume) -> "Lattice":
-        """The volume's lattice, shared by all who ask while the volume lives."""
-        if volume not in _LATTICES:
-            _LATTICES[volume] = cls(volume.mask, volume.spacing)
-        return _LATTICES[volume]
+        reach = np.clip(np.round(1 / self.voxel_size), 1, np.array(self.box) // 32 + 1)
+        self.reach = reach.astype(int) * (np.array(self.box) > 2)
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -59,10 +55,6 @@ class Lattice:
             filled &= np.flip(np.logical_or.accumulate(np.flip(self.mask, axis), axis), axis)
         return filled
 
-    def voxels(self, chosen: np.ndarray) -> np.ndarray:
-        """Flat indices into the box of the lattice points that are `chosen`."""
-        return self._voxels[chosen]
-
     @cached_property
     def depth(self) -> np.ndarray:
         """Millimetres from each point to the mask's surface. A cut by the box is no surface."""
@@ -72,43 +64,63 @@ class Lattice:
             areas = sections.sum(axis=(1, 2))
             for end in (0, -1):
                 sections[end] &= areas[end] > 0.4 * areas.max()
-        limit = 10 * self.spacing[np.array(self.box) > 1].min(initial=np.inf)
-        return depth(padded, self.spacing, max(limit, 30))[1:-1, 1:-1, 1:-1]
+        limit = max(_DEEPEST_MM, 10 * self.spacing.min())
+        return depth(padded, self.spacing, limit)[1:-1, 1:-1, 1:-1]
 
-    @cached_property
-    def _interpolators(self) -> list[np.ndarray]:
-        return [
-            np.array([np.interp(np.arange(n), at, unit) for unit in np.eye(len(at))], np.float32).T
-            for n, at in zip(self.box, self.positions, strict=True)
-        ]
+    def upsample_planes(self, values: np.ndarray) -> np.ndarray:
+        """Interpolate each plane of the lattice linearly to a whole plane of the box."""
+        rows, columns = (
+            np.array([np.interp(np.arange(n), at, unit) for unit in np.eye(len(at))], np.float32)
+            for n, at in zip(self.box[1:], self.positions[1:], strict=True)
+        )
+        return rows.T @ (values @ columns)
 
-    def interpolate(self, values: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """Values at the lattice points, linearly interpolated to some planes of the box."""
-        first, second, third = self._interpolators
-        used = first[start:stop].any(axis=0)
-        planes = second @ (values[used] @ third.T)
-        return np.tensordot(first[start:stop, used], planes, 1)
+    def voxels_near(self, chosen: np.ndarray) -> np.ndarray:
+        """Flat indices of all voxels whose nearest lattice point is `chosen`."""
+        points = np.argwhere(chosen)[:, None] * self.steps + np.argwhere(np.ones(self.steps))
+        points = points.reshape(-1, 3)
+        return np.ravel_multi_index(tuple(points[(points < self.box).all(axis=1)].T), self.box)
 
     def survey(self, image: np.ndarray, mask: np.ndarray) -> Survey:
-        """Describe the 3 x 3 x 3 voxels around each point, for those in `mask`."""
-        steps = np.array(list(itertools.product(*({-r, 0, r} for r in self.reach))))
-        signs = np.sign(steps)
-        bend = np.abs(signs).sum(axis=1) - np.abs(signs).sum(axis=1).mean()
-        shapes = np.column_stack([signs, bend])
+        """Describe the 3 x 3 x 3 voxels around each point, where they all lie in `mask`."""
+        steps = np.array(list(itertools.product(*(sorted({-r, 0, r}) for r in self.reach))))
+        away = np.abs(np.sign(steps)).sum(axis=1)
+        shapes = np.column_stack([np.sign(steps), away - away.mean()])
         shapes /= np.maximum(np.linalg.norm(shapes, axis=0), 1e-9) * np.sqrt(len(steps))
+        shapes[:, 3] *= _BEND_WEIGHT
+        near = np.exp(-0.5 * np.square(steps * self.voxel_size / _MEAN_WIDTH_MM).sum(axis=1))
+        shapes = np.column_stack([shapes, near / near.sum()])
         usable = mask[self.window].copy()
         for axis, (at, reach) in enumerate(zip(self.positions, self.reach, strict=True)):
             np.moveaxis(usable, axis, 0)[(at < reach) | (at >= self.box[axis] - reach)] = False
-        voxels = self._voxels[usable]
+        found = np.zeros((5, *usable.shape), np.float32)
+        found[0], found[1] = image[self.window], np.inf
+        points = np.flatnonzero(usable)
         offsets = steps @ [self.box[1] * self.box[2], self.box[2], 1]
-        found = np.empty((5, len(voxels)), np.float32)
-        arguments = (image.ravel(), mask.ravel(), voxels, offsets, shapes, found)
-        parallel_range(_survey, len(voxels), *arguments, step=16384)
-        mean, roughness = image[self.window].copy(), np.full(usable.shape, np.inf, np.float32)
-        slopes = np.zeros((3, *usable.shape), np.float32)
-        for target, values in zip((mean, roughness, *slopes), found, strict=True):
-            target[usable] = values
-        return Survey(mean, roughness, slopes)
+        arguments = (image.ravel(), mask.ravel(), points, self.voxels.ravel(), offsets, shapes)
+        parallel_range(_survey, len(points), *arguments, found.reshape(5, -1), step=8192)
+        return Survey(found[0], found[1], found[2:])
+
+
+def survey_of(volume: Volume) -> tuple[Lattice, list[Survey]]:
+    """A volume's lattice and the survey of each channel, made once."""
+    if "survey" not in volume.memo:
+        lattice = Lattice(volume.mask, volume.spacing)
+        # A voxel that was stripped to 0 inside the mask says nothing of any tissue.
+        pairs = zip(volume.data, volume.present, strict=True)
+        volume.memo["survey"] = lattice, [lattice.survey(y, known & (y != 0)) for y, known in pairs]
+    return volume.memo["survey"]
+
+
+def flattest(roughness: np.ndarray, chosen: np.ndarray, share: float) -> np.ndarray:
+    """That share of the chosen points which has the most even surroundings."""
+    return chosen & (roughness <= quantile(roughness[chosen], share))
+
+
+def quantile(values: np.ndarray, share: float) -> float:
+    """The value of that rank, or 0 for none. Several times quicker than `np.quantile`."""
+    rank = round(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank]) if len(values) else 0.0
 
 
 @kernel
@@ -117,24 +129,25 @@ def _survey(
     stop: int,
     image: np.ndarray,
     mask: np.ndarray,
+    points: np.ndarray,
     voxels: np.ndarray,
     offsets: np.ndarray,
     shapes: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for point in range(start, stop):
-        total = first = second = third = bend = 0.0
+    for point in points[start:stop]:
+        first = second = third = bend = mean = 0.0
         inside = 0
         for n in range(len(offsets)):
             at = np.uint64(voxels[point] + offsets[n])
             value = image[at]
             inside += mask[at]
-            total += value
             first += shapes[n, 0] * value
             second += shapes[n, 1] * value
             third += shapes[n, 2] * value
             bend += shapes[n, 3] * value
-        out[0, point] = total / inside
-        roughness = np.sqrt(first * first + second * second + third * third + bend * bend)
-        out[1, point] = roughness if inside == len(offsets) else np.inf
-        out[2, point], out[3, point], out[4, point] = first, second, third
+            mean += shapes[n, 4] * value
+        if inside == len(offsets):
+            out[0, point] = mean
+            out[1, point] = np.sqrt(first * first + second * second + third * third + bend * bend)
+            out[2, point], out[3, point], out[4, point] = first, second, third

@@ -8,208 +8,144 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxmix.compute.threads import parallel_range
+from voxmix.compute.threads import parallel_map, parallel_range
 from voxmix.core.volume import Volume
 from voxmix.model.axis import TissueAxis
-from voxmix.model.lattice import Lattice
-from voxmix.model.noise import noise_levels
-from voxmix.model.polynomial import PolynomialBasis
-from voxmix.model.bias import FieldFitter, biweight
+from voxmix.model.bias import TissueField
+from voxmix.model.filters import blur
+from voxmix.model.lattice import Lattice, flattest, quantile, survey_of
 
-K = dict(
-    deg=7,
-    pen=1e-3,
-    amp=2,
-    pw=2,
-    gf=0.5,
-    wf=0.3,
-    bf=0.3,
-    gw=1.0,
-    tol=0.5,
-    gd=0.6,
-    cw=2.0,
-    nz=0.25,
-    stop=0.002,
-)
+_TOLERANCE = 0.003  # mean change of the points on the tissue axis
+_PURE_MIDDLE, _PURE_INNER = 0.5, 0.2  # the share of each tissue's points that is taken for pure
+_LOCAL_WIDTH_MM = 8.5
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Three tissues, outermost first. Arrays over points follow `lattice.mask[inside]`."""
+    """Three layered tissues, outermost first."""
 
     axis: TissueAxis
-    basis: PolynomialBasis
-    coefficients: np.ndarray  # (channels, terms) of the log bias field
-    noise: np.ndarray  # (channels,) s.d.
+    fields: list[TissueField]  # one a channel
     lattice: Lattice
     inside: np.ndarray  # the lattice points whose surroundings lie in the mask
-    values: np.ndarray  # (points,) corrected, on the axis
-    roughness: np.ndarray  # (points,) likewise
+    values: np.ndarray  # at those points: corrected, on the axis
+    roughness: np.ndarray  # likewise
     iterations: int
     converged: bool
 
     def bias(self, mask: np.ndarray) -> np.ndarray:
         """The fields, float32 (channels, *box): mean 1 in the mask, and 1 outside."""
-        fields = np.empty((len(self.coefficients), *mask.shape), np.float32)
+        gains = np.empty((len(self.fields), *mask.shape), np.float32)
 
         def fill(start: int, stop: int) -> None:
-            tables = [self.basis.tables[0][start:stop], *self.basis.tables[1:]]
-            for field, coefficients in zip(fields, self.coefficients, strict=True):
-                logs = self.basis.evaluate(coefficients, tables)
+            for gain, field in zip(gains, self.fields, strict=True):
+                logs = field.fitter.basis.planes(field.coefficients, start, stop)
                 logs *= mask[start:stop]
-                np.exp(logs, out=field[start:stop])
+                np.exp(logs, out=gain[start:stop])
 
         parallel_range(fill, len(mask))
-        return fields
+        return gains
+
+    def local(self, rounds: int) -> np.ndarray:
+        """The middle and the inner tissue's level at each lattice point, float32 (2, *lattice).
+
+        Real tissues are not even: deep GM is closer to WM than the cortex is, for one. Changes as
+        small as noise would cause are shrunk away.
+        """
+        overall = self.axis.levels[1:].astype(np.float32)
+        local = np.empty((2, *self.inside.shape), np.float32)
+        local[0], local[1] = overall
+        cells = np.flatnonzero(self.inside)
+        sigmas = _LOCAL_WIDTH_MM / self.lattice.spacing
+
+        def refit(job: tuple[np.ndarray, float]) -> np.ndarray:
+            pure = np.flatnonzero(flattest(self.roughness, job[0], 0.5))
+            counts, sums = np.zeros((2, *self.inside.shape), np.float32)
+            counts.put(cells[pure], 1)
+            sums.put(cells[pure], self.values[pure] - self.values[pure].sum() / max(len(pure), 1))
+            change = blur(sums, sigmas) / (blur(counts, sigmas) + 0.025)
+            return job[1] + change * change * change / (change * change + 0.04**2)
+
+        for _ in range(rounds):
+            tissues = _nearest(self.values, local[0].take(cells), local[1].take(cells))
+            local = np.stack(parallel_map(refit, zip(tissues, overall, strict=True)))
+        local[0] = np.clip(local[0], 0.5 * overall[0], (overall[0] + 1) / 2)
+        local[1] = np.maximum(local[1], local[0] + 0.4 * (1 - overall[0]))
+        return local
 
 
-def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 20) -> Levels:
-    """Start from the volume's anchors, then alternate between the field and the tissues."""
+def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30) -> Levels:
+    """Start from the volume's anchors, then alternate between the fields and the tissues."""
     assert volume.anatomy is not None
-    lattice = Lattice.of(volume)
-    gaps = [False] * len(volume.data) if volume.missing is None else volume.missing
-    surveys = [
-        lattice.survey(image, volume.mask & ~np.asarray(gap))
-        for image, gap in zip(volume.data, gaps, strict=True)
-    ]
+    lattice, surveys = survey_of(volume)
     inside = np.any([np.isfinite(survey.roughness) for survey in surveys], axis=0)
-    voxels = lattice.voxels(inside)
     observed = np.array([survey.mean[inside] for survey in surveys])
     rough = np.array([survey.roughness[inside] for survey in surveys])
     present = np.isfinite(rough)
-    rough = np.where(
-        present,
-        rough,
-        np.array([np.median(r[p]) for r, p in zip(rough, present, strict=True)])[:, None],
-    )
-    noise = noise_levels(volume)
-    anchors = volume.anatomy.anchors
-    pure = [np.isin(voxels, anchors[k], assume_unique=True) for k in volume.anatomy.layers]
-    depth = lattice.depth[inside]
-    shallow = depth <= np.quantile(depth, K["gd"])
-    fields = [_Field(lattice, inside, stiffness) for _ in observed]
-    corrected, previous, converged = observed, np.inf, False
-    sure = pure[1:]
-    for iteration in range(1, max_iterations + 1):
-        if volume.estimate_bias:
-            gains = np.array(
-                [
-                    f.refit(y, [s & p for s in sure])
-                    for f, y, p in zip(fields, observed, present, strict=True)
-                ]
-            )
-        else:
-            gains = np.ones_like(observed)
+    missing = None if present.all() else ~present
+    for channel, known in zip(rough, present, strict=True):
+        channel[~known] = quantile(channel[known], 0.5)
+    voxels, depth = lattice.voxels[inside], lattice.depth[inside]
+    pure = [np.isin(voxels, volume.anatomy.anchors[k]) for k in volume.anatomy.layers]
+    shallow = depth <= quantile(depth, 0.6)  # cortex, not deep GM, sets the middle level
+    noise = volume.anatomy.noise
+    fields = [TissueField(lattice, inside, stiffness) for _ in observed]
+    gains, values, iterations, converged = np.ones_like(observed), np.inf, 0, False
+    while iterations < max_iterations and not converged:
+        iterations += 1
+        for channel, field in enumerate(fields if volume.estimate_bias else []):
+            tissues = [points & present[channel] for points in pure[1:]]
+            gains[channel] = field.refit(observed[channel], tissues)
         corrected = observed / gains
-        means = np.array(
-            [
-                [_median(y, chosen & p) for y, p in zip(corrected, present, strict=True)]
-                for chosen in pure
-            ]
-        )
-        complete = present.all(axis=0)
-        residuals = np.hstack(
-            [corrected[:, pure[k] & complete] - means[k, :, None] for k in (1, 2)]
-        ).astype(np.float64)
-        covariance = residuals @ residuals.T / max(residuals.shape[1], 1)
-        covariance += np.diag(K["nz"] * noise**2 + 1e-6 * np.abs(means).max(axis=0) ** 2 + 1e-60)
-        axis = TissueAxis.fit(means, covariance)
-        values = axis.project(corrected, None if complete.all() else ~present)
+        axis = _axis_through(corrected, present, pure, noise)
+        previous, values = values, axis.project(corrected, missing)
         roughness = np.abs(axis.weights).astype(np.float32) @ (rough / gains)
-        if converged := bool(np.mean(np.abs(values - previous)) < K["stop"]):
-            break
-        previous = values
-        tissue = nearest_level(values, *axis.levels)
-        grey, white = (tissue == 1) & shallow, tissue == 2
-        pure = [pure[0], flattest(roughness, grey, K["gf"]), flattest(roughness, white, K["wf"])]
-        sure = [flattest(roughness, grey, K["bf"]), pure[2]]
-    # The outer anchors were picked as extremes, so noise has pushed them beyond the true level.
-    width = (
-        K["cw"]
-        * np.linalg.norm(axis.weights * noise)
-        / np.sqrt(np.prod(np.where(lattice.reach, 3, 1)))
-    )
-    centre, even = 0.0, ~flattest(-roughness, np.ones(len(values), bool), 0.5) & (values < 0.25)
+        converged = bool(np.mean(np.abs(values - previous)) < _TOLERANCE)
+        middle, inner = _nearest(values, *axis.levels[1:].astype(np.float32))
+        pure[1] = flattest(roughness, middle & shallow, _PURE_MIDDLE)
+        pure[2] = flattest(roughness, inner, _PURE_INNER)
+    averaged = np.prod(np.where(lattice.reach, 3, 1))
+    pure[0] = _plateau(values, pure[0], np.linalg.norm(axis.weights * noise) / np.sqrt(averaged))
+    axis = _axis_through(corrected, present, pure, noise)
+    values = axis.project(corrected, missing)
+    return Levels(axis, fields, lattice, inside, values, roughness, iterations, converged)
+
+
+def _nearest(values: np.ndarray, middle: np.ndarray, inner: np.ndarray) -> list[np.ndarray]:
+    """The points nearest to the middle level, and those nearest to the inner one."""
+    to_outer, to_middle, to_inner = np.abs(values), np.abs(values - middle), np.abs(values - inner)
+    tissue = np.minimum(to_middle, to_inner) <= to_outer
+    return [tissue & (to_middle <= to_inner), tissue & (to_middle > to_inner)]
+
+
+def _axis_through(
+    corrected: np.ndarray, present: np.ndarray, pure: list[np.ndarray], noise: np.ndarray
+) -> TissueAxis:
+    means = np.empty((3, len(corrected)))
+    for k, channel in np.ndindex(means.shape):
+        known = corrected[channel][pure[k] & present[channel]]
+        means[k, channel] = quantile(known if len(known) else corrected[channel], 0.5)
+    complete = present.all(axis=0)
+    scatter = np.hstack([corrected[:, pure[k] & complete] - means[k, :, None] for k in (1, 2)])
+    covariance = scatter @ scatter.T / max(scatter.shape[1], 1)
+    rounding = 1e-3 * np.abs(means).max(axis=0) + 1e-30
+    return TissueAxis.fit(means, covariance + np.diag(4 * noise**2 + rounding**2))
+
+
+def _plateau(values: np.ndarray, anchors: np.ndarray, noise: float) -> np.ndarray:
+    """The points at the outer tissue's true level.
+
+    Its anchors are extremes. In small ventricles even they are partly mixed, so start from the
+    furthest. In large ones noise has carried them too far, so climb to the nearest crowd.
+    """
+    centre = quantile(values[anchors], 0.15)
+    candidates = np.flatnonzero(values <= max(centre + 0.25, quantile(values, 0.01)))
     for _ in range(8):
-        pure[0] = pure[0] if not (near := even & (np.abs(values - centre) <= width)).any() else near
-        centre = np.median(values[pure[0]])
-    means[0] = [_median(y, pure[0] & p) for y, p in zip(corrected, present, strict=True)]
-    axis = TissueAxis.fit(means, covariance)
-    values = axis.project(corrected, None if complete.all() else ~present)
-    coefficients = np.array([field.coefficients for field in fields])
-    return Levels(
-        axis,
-        fields[0].fitter.basis,
-        coefficients,
-        noise,
-        lattice,
-        inside,
-        values,
-        roughness,
-        iteration,
-        converged,
-    )
-
-
-def nearest_level(values, outer, middle, inner):
-    distances = (
-        np.abs(values - np.float32(outer)),
-        np.abs(values - np.float32(middle)),
-        np.abs(values - np.float32(inner)),
-    )
-    return np.where(distances[0] < np.minimum(*distances[1:]), 0, 1 + (distances[2] < distances[1]))
-
-
-def flattest(roughness: np.ndarray, chosen: np.ndarray, share: float) -> np.ndarray:
-    """That share of the chosen points which has the most even surroundings."""
-    own = roughness[chosen]
-    rank = int(share * (len(own) - 1))
-    return chosen & (roughness <= np.partition(own, rank)[rank]) if len(own) else chosen
-
-
-def _median(values: np.ndarray, chosen: np.ndarray) -> float:
-    return float(np.median(values[chosen] if chosen.any() else values))
-
-
-class _Field:
-    """One channel's bias field, refitted as the tissues become clearer."""
-
-    def __init__(self, lattice: Lattice, inside: np.ndarray, stiffness: float) -> None:
-        self.fitter, self.inside, self.stiffness = FieldFitter(lattice, K["deg"]), inside, stiffness
-        self.mask = lattice.mask
-        self.coefficients = np.zeros(len(self.fitter.basis.orders))
-        self.logs = np.zeros(inside.shape, np.float32)
-        self.started = False
-
-    def refit(self, observed: np.ndarray, tissues: list[np.ndarray]) -> np.ndarray:
-        """Fit to points that hold each tissue alone, and return the field at all points."""
-        cells = np.flatnonzero(self.inside)
-        for _ in range(1 if self.started else 3):
-            weights, targets = np.zeros((2, *self.inside.shape), np.float32)
-            logs = [np.log(observed[chosen & (observed > 0)]) for chosen in tissues]
-            places = [cells[chosen & (observed > 0)] for chosen in tissues]
-            for log, place, gain in zip(logs, places, (K["gw"], 1), strict=True):
-                if len(log):
-                    residual = log - self.logs.take(place)
-                    level = np.median(residual)
-                    scale = 6 * np.median(np.abs(residual - level)) + 1e-3
-                    weights.put(place, gain * biweight((residual - level) / scale))
-                    targets.put(place, log - np.average(residual, weights=weights.take(place)))
-            matrix, vector = self.fitter.equations(weights, targets)
-            degrees = self.fitter.basis.degrees
-            strength = max(self.logs[self.mask].std(), 0.03)
-            penalty = (
-                self.stiffness
-                * K["pen"]
-                * (0.1 / strength) ** K["amp"]
-                * (degrees * (degrees - 1) / 6) ** K["pw"]
-            )
-            self.coefficients = np.linalg.solve(
-                matrix + np.diag(weights.sum() * (penalty + 1e-5) + 1), vector
-            )
-            self.logs = self.fitter.on_lattice(self.coefficients)
-            shift = np.log(np.exp(self.logs[self.mask]).mean())
-            self.coefficients[0] -= shift
-            self.logs -= shift
-        self.started = True
-        return np.exp(self.logs[self.inside])
+        distance = np.abs(values[candidates] - centre)
+        near = candidates[
+            distance <= max(2 * noise, quantile(distance, min(15 / len(distance), 1)))
+        ]
+        centre = quantile(values[near], 0.5)
+    chosen = np.zeros_like(anchors)
+    chosen[near] = True
+    return chosen

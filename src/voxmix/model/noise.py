@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from voxmix.core.volume import Volume
-
 _BLOCKS = 60_000
-
-
-def noise_levels(volume: Volume) -> np.ndarray:
-    """The noise of each channel, where it has data."""
-    gaps = [False] * len(volume.data) if volume.missing is None else volume.missing
-    pairs = zip(volume.data, gaps, strict=True)
-    return np.array([noise_level(image, volume.mask & ~np.asarray(gap)) for image, gap in pairs])
 
 
 def noise_level(image: np.ndarray, mask: np.ndarray) -> float:

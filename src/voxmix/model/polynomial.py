@@ -5,8 +5,6 @@ import itertools
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from voxmix.compute.threads import parallel_range
-
 
 class PolynomialBasis:
     """All terms up to a total degree, lowest degree first. Term 0 is the constant."""
@@ -42,14 +40,10 @@ class PolynomialBasis:
         cube[tuple(self.orders.T)] = coefficients
         return second @ np.tensordot(first, cube, 1) @ third.T
 
+    def planes(self, coefficients: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """The field on planes `start` to `stop` of the box, float32."""
+        return self.evaluate(coefficients, [self.tables[0][start:stop], *self.tables[1:]])
+
     def field(self, coefficients: np.ndarray) -> np.ndarray:
         """The field on the whole box, float32."""
-        field = np.empty(self.shape, np.float32)
-
-        def fill(start: int, stop: int) -> None:
-            field[start:stop] = self.evaluate(
-                coefficients, [self.tables[0][start:stop], *self.tables[1:]]
-            )
-
-        parallel_range(fill, self.shape[0], step=8)
-        return field
+        return self.planes(coefficients, 0, self.shape[0])

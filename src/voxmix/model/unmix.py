@@ -3,75 +3,137 @@
 import numpy as np
 
 from voxmix.compute.jit import inline, kernel
-from voxmix.model.denoise import row_span
+from voxmix.compute.threads import parallel_range
+from voxmix.model.lattice import Lattice
+from voxmix.model.padded import Padded, row_span
 
-ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+# Plain literals would widen the kernel's arithmetic to float64.
+ZERO, HALF, ONE, FOUR = np.float32(0), np.float32(0.5), np.float32(1), np.float32(4)
+_EDGE_WEIGHT = np.float32(0.12)
 
 
-@inline
-def _clamped(value: np.float32) -> np.float32:
-    return min(max(value, ZERO), ONE)
+def excess_blur(image: Padded, voxels: np.ndarray, noise: float) -> np.ndarray:
+    """The share of the second difference to take off along each axis, judged at some `voxels`.
+
+    Blur mixes the outer and the inner tissue into what looks like the middle one, so a resampled
+    scan would show more GM. Edges are as wide as their slope is large beside their curvature.
+    """
+    at = image.flat(voxels)
+    shares = np.zeros(3)
+    for axis in np.flatnonzero(image.strides):
+        behind, here, ahead = (image.values.take(at + n * image.strides[axis]) for n in (-1, 0, 1))
+        slope = np.mean((ahead - here) ** 2 + (here - behind) ** 2) / 2 - 2 * noise**2
+        bend = np.mean((ahead + behind - 2 * here) ** 2) - 6 * noise**2
+        if bend > 0:
+            shares[axis] = np.clip(0.22 * (slope / bend - 1), 0, 0.35)
+    # A thick slice is a blur too, though its samples are too far apart to show it.
+    return shares + 0.09 * np.clip((image.sizes - 1.5) / 3.5, 0, 1) * (image.strides > 0)
+
+
+def unmix(
+    image: Padded, noise: float, deblur: np.ndarray, lattice: Lattice, levels: np.ndarray
+) -> np.ndarray:
+    """Fractions (3, *box) of a denoised image whose outer tissue reads 0.
+
+    `levels` (2, *lattice) are those of the middle and the inner tissue.
+    """
+    # Denoising flattens thin sulci and gyri a little; sharpening by as much gives them back.
+    restore = noise**4 / (noise**4 + 0.025**4) / image.sizes**2
+    outer_gain, inner_gain = 0.17, 0.15 / (1 + (noise / 0.075) ** 2)
+    scatter = 0.58 * np.sqrt(noise + 1e-6)
+    settings = np.array([*deblur, *restore, outer_gain, inner_gain, scatter], np.float32)
+    planes = lattice.upsample_planes(levels)
+    heights = np.interp(range(lattice.box[0]), lattice.positions[0], range(levels.shape[1]))
+    maps = np.zeros((3, *lattice.box), np.float32)
+    arrays = (image.values.ravel(), image.mask.ravel(), image.strides, image.corner, image.box_mask)
+    parallel_range(_unmix_planes, len(heights), *arrays, settings, planes, heights, maps)
+    return maps
+
+
+def largest(maps: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The label of the largest of three fractions."""
+    labels = np.empty(mask.shape, np.uint8)
+
+    def fill(start: int, stop: int) -> None:
+        outer, middle, inner = maps[:, start:stop]
+        past_outer = outer < np.maximum(middle, inner)
+        np.add(mask[start:stop], past_outer, out=labels[start:stop], dtype=np.uint8)
+        labels[start:stop] += past_outer & (inner > middle)
+
+    parallel_range(fill, len(mask), step=8)
+    return labels
 
 
 @inline
 def _differences(
     image: np.ndarray, mask: np.ndarray, at: np.uint64, step: np.uint64
 ) -> tuple[np.float32, np.float32]:
-    """First and second difference along one axis; a neighbour outside the mask repeats the voxel."""
+    """First and second difference along an axis; a neighbour outside the mask repeats the voxel."""
     ahead = (image[at + step] - image[at]) * np.float32(mask[at + step])
     behind = (image[at - step] - image[at]) * np.float32(mask[at - step])
     return HALF * (ahead - behind), ahead + behind
 
 
+@inline
+def _share(
+    distance: np.float32, gap: np.float32, push: np.float32, edge: np.float32, scatter: np.float32
+) -> np.float32:
+    """How much of a voxel is the tissue that lies `gap` from the middle one, given its distance."""
+    share = min(distance / gap, ONE)
+    # Only mixed voxels are sharpened: a pure one beside an edge would overshoot.
+    share = min(max(share + FOUR * share * (ONE - share) * push / gap, ZERO), ONE)
+    # Close to a pure tissue and away from edges, what is left over is noise.
+    pure = np.floor(share + HALF)
+    off, zone = (share - pure) * gap, min(scatter, HALF * gap)
+    return pure + (share - pure) * min((off * off + _EDGE_WEIGHT * edge) / (zone * zone), ONE)
+
+
 @kernel
-def unmix_planes(
-    start, image, mask, steps, sharpen, dead, edge, reach, middle, inner, wall, inside, maps, labels
-):
-    planes, rows, columns = middle.shape
-    step_0, step_1, step_2 = np.uint64(steps[0]), np.uint64(steps[1]), np.uint64(steps[2])
-    corner = steps[3]
-    sharp_0, sharp_1, sharp_2 = sharpen[0], sharpen[1], sharpen[2]
-    row = np.empty((2, columns), np.float32)
-    for z in range(planes):
+def _unmix_planes(
+    start: int,
+    stop: int,
+    image: np.ndarray,
+    mask: np.ndarray,
+    strides: np.ndarray,
+    corner: int,
+    box_mask: np.ndarray,
+    settings: np.ndarray,
+    levels: np.ndarray,
+    heights: np.ndarray,
+    maps: np.ndarray,
+) -> None:
+    _, rows, columns = box_mask.shape
+    step_0, step_1, step_2 = np.uint64(strides[0]), np.uint64(strides[1]), np.uint64(strides[2])
+    deblur_0, deblur_1, deblur_2, restore_0, restore_1, restore_2 = settings[:6]
+    outer_gain, inner_gain, scatter = settings[6:]
+    values, bends = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    edges = np.empty(columns, np.float32)
+    for z in range(start, stop):
+        below = int(heights[z])
+        above, part = min(below + 1, levels.shape[1] - 1), np.float32(heights[z] - below)
         for y in range(rows):
-            low, count = row_span(inside[start + z, y])
-            first = np.uint64(corner + (start + z) * steps[0] + y * steps[1] + low)
-            for n in range(np.uint64(count)):
-                x, at = np.uint64(low) + n, first + n
-                slope_0, bend_0 = _differences(image, mask, at, step_0)
-                slope_1, bend_1 = _differences(image, mask, at, step_1)
-                slope_2, bend_2 = _differences(image, mask, at, step_2)
-                row[0, x] = image[at] - sharp_0 * bend_0 - sharp_1 * bend_1 - sharp_2 * bend_2
-                row[1, x] = np.sqrt(slope_0 * slope_0 + slope_1 * slope_1 + slope_2 * slope_2)
-            for x in range(np.uint64(low), np.uint64(low + count)):
-                value, slope = row[0, x], row[1, x]
-                grey, white = middle[z, y, x], inner[z, y, x]
-                gap = grey if value < grey else white - grey
-                place = min(max(ONE + (value - grey) / gap, ZERO), TWO)
-                pure = np.floor(place + HALF)
-                off = (place - pure) * gap
-                zone = min(dead, HALF * gap)
-                kept = _clamped((off * off + edge * slope * slope) / (zone * zone))
-                place = pure + (place - pure) * kept
-                outer_share, inner_share = max(ONE - place, ZERO), max(place - ONE, ZERO)
-                direct = (
-                    wall[z, y, x]
-                    * _clamped(TWO * (value + reach * slope - grey) / (white - grey) - HALF)
-                    * _clamped(TWO * (grey - value + reach * slope) / grey - HALF)
-                )
-                mixed = _clamped(value / white)
-                row[0, x] = outer_share + direct * (ONE - mixed - outer_share)
-                row[1, x] = inner_share + direct * (mixed - inner_share)
-            for x in range(np.uint64(low), np.uint64(low + count)):
-                counts = inside[start + z, y, x]
-                outer_share, inner_share = row[0, x], row[1, x]
-                middle_share = max(ONE - outer_share - inner_share, ZERO)
-                maps[0, start + z, y, x] = outer_share * np.float32(counts)
-                maps[1, start + z, y, x] = middle_share * np.float32(counts)
-                maps[2, start + z, y, x] = inner_share * np.float32(counts)
-                label = (
-                    1
-                    if outer_share > max(middle_share, inner_share)
-                    else 2 + (inner_share > middle_share)
-                )
-                labels[start + z, y, x] = label * counts
+            low, count = row_span(box_mask[z, y])
+            first, last = np.uint64(low), np.uint64(low + count)
+            row = np.uint64(corner + z * strides[0] + y * strides[1])
+            # Three short loops vectorise; one long one does not.
+            for x in range(first, last):
+                slope_0, bend_0 = _differences(image, mask, row + x, step_0)
+                slope_1, bend_1 = _differences(image, mask, row + x, step_1)
+                slope_2, bend_2 = _differences(image, mask, row + x, step_2)
+                blurred = deblur_0 * bend_0 + deblur_1 * bend_1 + deblur_2 * bend_2
+                values[x] = image[row + x] - blurred
+                bends[x] = restore_0 * bend_0 + restore_1 * bend_1 + restore_2 * bend_2
+                edges[x] = slope_0 * slope_0 + slope_1 * slope_1 + slope_2 * slope_2
+            for x in range(first, last):
+                middle = (ONE - part) * levels[0, below, y, x] + part * levels[0, above, y, x]
+                inner = (ONE - part) * levels[1, below, y, x] + part * levels[1, above, y, x]
+                outward = values[x] < middle
+                gap = middle if outward else inner - middle
+                push = (outer_gain if outward else -inner_gain) * bends[x]
+                share = _share(abs(values[x] - middle), gap, push, edges[x], scatter)
+                values[x] = -share if outward else share
+            for x in range(first, last):
+                counts = np.float32(box_mask[z, y, x])
+                maps[0, z, y, x] = counts * max(-values[x], ZERO)
+                maps[1, z, y, x] = counts * (ONE - abs(values[x]))
+                maps[2, z, y, x] = counts * max(values[x], ZERO)

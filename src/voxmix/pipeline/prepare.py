@@ -1,7 +1,7 @@
 """From scans to the `Volume` that a method fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def prepare(
     )
     readings = read_images(volume, contrasts) if brain else []
     if brain:
-        volume = replace(volume, anatomy=anatomy_of(readings))
+        volume = volume.with_anatomy(anatomy_of(readings))
         contrasts = [reading.contrast for reading in readings]
     described = tuple(
         Input(
