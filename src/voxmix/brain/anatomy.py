@@ -13,9 +13,9 @@ import numpy as np
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Anatomy, Volume
+from voxmix.model.bias import field_from_slopes
 from voxmix.model.lattice import flattest, quantile, survey_of
 from voxmix.model.noise import noise_level
-from voxmix.model.bias import field_from_slopes
 
 CONTRASTS = ("t1", "t2", "pd", "flair")
 _WALK_MM = np.arange(7)
@@ -144,7 +144,7 @@ class _Image:
             return None
         surest = [self.flattest(likely >= 0.8 * likely.max(), 0.5) for likely in self.expected]
         levels = np.array([_median(self.values[points]) for points in surest])
-        return levels if np.ptp(self.expected) > 0.1 and len(set(levels)) == 3 else None
+        return levels if self.expected.std() > 0.03 and len(set(levels)) == 3 else None
 
     def extremes(self, chosen: np.ndarray) -> np.ndarray:
         """The darkest and brightest level that most octants reach, which no one lesion can set."""

@@ -18,7 +18,7 @@ _ANY = (-np.inf, np.inf)
 # For each measure, the range that passes and the wider one that only warns.
 _LIMITS: dict[str, tuple[Range, Range]] = {
     "contrast to noise": ((2, np.inf), (0.8, np.inf)),
-    "grey-white contrast": ((0.15, np.inf), (0.015, np.inf)),
+    "grey-white contrast": ((0.14, np.inf), (0.02, np.inf)),
     "tissue identity": ((0.55, np.inf), (0.3, np.inf)),
     "tissue positions": ((0.2, np.inf), (0.11, np.inf)),
     "brain volume": ((300, 2300), (0, 3000)),
@@ -78,9 +78,9 @@ def _judge(name: str, value: float, found: str, advice: str) -> Check:
 def _contrast(fit: Fit, noise: np.ndarray) -> list[Check]:
     # An image without noise still has rounding.
     noise = np.maximum(noise, 1e-3 * np.abs(fit.means).max(axis=0))
-    csf, grey, white = fit.means / np.maximum(noise, 1e-30)
-    outer, inner, across = map(np.linalg.norm, (grey - csf, white - grey, white - csf))
-    share = inner / max(outer, across, 1e-30)
+    outer, inner = np.linalg.norm(np.diff(fit.means, axis=0) / np.maximum(noise, 1e-30), axis=1)
+    grey, white = np.abs(fit.means[1:])
+    share = np.max(np.abs(white - grey) / (np.maximum(grey, white) + 1e-30))
     return [
         _judge(
             "contrast to noise",
@@ -91,7 +91,7 @@ def _contrast(fit: Fit, noise: np.ndarray) -> list[Check]:
         _judge(
             "grey-white contrast",
             share,
-            f"GM and WM differ by {share:.0%} of their distance from CSF.",
+            f"GM and WM differ by {share:.0%} of their intensity.",
             "Their boundary is uncertain: add a T1 image if there is one.",
         ),
     ]
@@ -161,10 +161,11 @@ def _field_of_view(mask: np.ndarray) -> Check:
         np.count_nonzero(sections[end]) / max(np.count_nonzero(sections[len(sections) // 2]), 1)
         for sections in (np.moveaxis(mask, axis, 0) for axis in range(3))
         for end in (0, -1)
+        if len(sections) > 1
     ]
     return _judge(
         "field of view",
-        max(cuts),
-        f"The brain's largest flat end is {max(cuts):.0%} of its middle section.",
+        max(cuts, default=0),
+        f"The brain's largest flat end is {max(cuts, default=0):.0%} of its middle section.",
         "Part of it seems to be cut off, so the volumes are not those of a whole brain.",
     )

@@ -38,7 +38,7 @@ class TissueAxis:
         return (self.means - self.means[0]) @ self.weights
 
     def misfit(self, values: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-        """Squared Mahalanobis distance of (channels, n) values from (3, n) mixtures, off the axis."""
+        """Squared off-axis Mahalanobis distance of (channels, n) values from (3, n) mixtures."""
         residual = values - self.means.T @ fractions
         along = (self.weights @ residual) ** 2 / (self.weights @ self.covariance @ self.weights)
         return np.sum(residual * np.linalg.solve(self.covariance, residual), axis=0) - along
