@@ -1,0 +1,22 @@
+"""What the skew-normal mixture and FLGMM take from the anatomy in brain mode."""
+
+import numpy as np
+import pytest
+
+import voxmix
+from benchmarks import cases
+from tests.test_contract import head, segment_head
+
+
+@pytest.mark.parametrize("name", ["skew-normal", "flgmm"])
+def test_csf_stays_out_of_grey_matter_in_a_tight_mask(name, data):
+    case = cases.ibsr("13")
+    labels = voxmix.segment(case.images, method=name).labels
+    assert case.dice(labels)[1:].min() > 0.8
+    assert case.csf_found(labels) > 0.6
+
+
+def test_a_bright_vessel_does_not_fall_in_the_tail_of_a_wide_class():
+    image, vessel = head().images["t1"].copy(), np.s_[30, 40:60, 40]
+    image[vessel] = 1500
+    assert np.all(segment_head("skew-normal", image).labels[vessel] == 3)
