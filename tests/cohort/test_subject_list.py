@@ -53,6 +53,14 @@ def test_bare_paths_start_from_the_list_or_else_from_here(read, tmp_path, monkey
         assert found == [(Path.cwd() / "b/t1.nii",), (Path.cwd() / "b/gone.nii",)]
 
 
+def test_a_path_is_not_taken_for_a_heading(read):
+    assert len(read(b"dicom/1\ndicom/2\n")) == len(read(b"T1w\na\nb\n")) == 2
+
+
+def test_valid_utf_8_is_never_read_as_windows_1252(read):
+    assert read("subject;t1\r\nИван0;a/x_T1w.nii.gz\r\n".encode())[0][0] == "Иван0"
+
+
 def test_series_and_contrasts_of_a_dicom_folder(read):
     ((_, found),) = read(b'folder,series,contrast\na,"3, 5.0",T1 FLAIR\n')
     assert found.options == {"series": [3, 5], "contrast": ["t1", "flair"]}

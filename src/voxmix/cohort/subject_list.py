@@ -19,12 +19,13 @@ from voxmix.io.read import COMPANION_ENDINGS, IMAGE_ENDINGS
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 LIST_ENDINGS = (".csv", ".tsv", ".txt", ".list", *_WORKBOOKS)
 _MOST_BYTES = 2**28
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # as spreadsheets save; the strictest first
 _SEPARATORS = "\t,;|"
 _EMPTY = {"", "n/a", "na", "#n/a", "nan", "none", "null", "-", "\\n"}
 # Headings are compared in lower case, without spaces and punctuation.
 _FILE = "(image|path|file|filename|filepath)?"
 _HEADINGS = {
-    "subject": "(subject|subj|sub|participant)(id|name)?|id|name",
+    "subject": "(subject|subj|sub|participant)(id)?|id",  # not "name", which may be the patient's
     "image": rf"(image|scan|input|path|file|filename|dicom|folder)\d*{_FILE}",
     "t1": f"t1w?{_FILE}",
     "t2": f"t2w?{_FILE}",
@@ -58,8 +59,8 @@ def _text(path: Path) -> str:
     if not path.exists():
         raise InputError("no such file.")
     if not path.name.lower().endswith(_WORKBOOKS) and path.stat().st_size <= _MOST_BYTES:
-        saved_as = ["utf_8", "utf_16", "cp1252"]
-        found = charset_normalizer.from_path(path, cp_isolation=saved_as, threshold=10).best()
+        matches = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10)
+        found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if found is not None and "\0" not in str(found):
             return str(found)
     raise InputError("is not a text file of up to 256 MiB. Save it as 'CSV UTF-8'.")
@@ -72,7 +73,8 @@ def _table(text: str) -> tuple[list[str], list[Line]]:
         lines = _lines(text, separator)
         for position, (_, cells) in enumerate(lines):
             roles = [role for role in map(_role, cells) if role]
-            if set(roles) & set(_IMAGES):
+            bare_path = len(cells) == 1 and re.search(r"[/\\]|(?<![tT])\d", cells[0])  # "scan1"
+            if set(roles) & set(_IMAGES) and not bare_path:
                 candidates.append((len(roles), len(cells), position, cells, lines))
             if any(map(_is_image, cells)) and cells[0][:1] != "#":  # the rows have begun
                 break
@@ -125,9 +127,9 @@ def _is_image(cell: str) -> bool:
 
 def _roles(headings: Sequence[str], lines: Sequence[Line]) -> list[str | None]:
     roles = list(map(_role, headings))
-    # "name" may well hold the patient's, so any other column of identifiers goes before it.
+    # Beside "subject", a plain "id" is a row number or the hospital's.
     naming = [column for column, role in enumerate(roles) if role == "subject"]
-    for column in sorted(naming, key=lambda column: "name" in headings[column].lower())[1:]:
+    for column in sorted(naming, key=lambda column: headings[column].lower() == "id")[1:]:
         roles[column] = None
     for column, (heading, role) in enumerate(zip(headings, roles, strict=True)):
         if role not in (None, "image") and role in roles[:column]:
