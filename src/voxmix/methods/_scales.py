@@ -103,7 +103,7 @@ def _starting_centres(
     random: np.random.Generator,
 ) -> np.ndarray:
     if sites.volume.init is not None:
-        return sites.given_centres(random)
+        return sites.given_centres(sites.volume.init, random)
     if anchors:
         return np.array([np.median(pure, axis=0) for pure in anchors])
     points = sites.sample(sites.complete())

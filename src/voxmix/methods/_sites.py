@@ -123,10 +123,10 @@ class Sites:
             np.pad(high, details, constant_values=np.inf),
         )
 
-    def given_centres(self, random: np.random.Generator) -> np.ndarray:
-        """The intensities of the classes in `volume.init`. Roulette places any that it lacks."""
+    def given_centres(self, init: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The intensities of the classes in `init`. Roulette places any that it lacks."""
         sites = self.complete()
-        given = self.board.pack(self.volume.init)[sites]
+        given = self.board.pack(init)[sites]
         members = [sites[given == k + 1] for k in range(self.classes)]
         present = np.array([len(member) > 0 for member in members])
         if not present.any():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
@@ -88,7 +89,7 @@ def _starting_centres(
 ) -> np.ndarray:
     """Different for each chain, so that R-hat can tell if they have not forgotten them."""
     if sites.volume.init is not None:
-        return sites.given_centres(random)
+        return sites.given_centres(sites.volume.init, random)
     if anchors:
         return np.array([np.median(random.choice(pure, 25), axis=0) for pure in anchors])
     points = sites.sample(sites.complete())
@@ -132,7 +133,7 @@ def _summarise(sites: Sites, run: Run, smoothness: float) -> Fit:
         row = row * np.float32(sites.spreads[channel]) + np.float32(sites.centres[channel])
         name = f"restored-{channel + 1}" if channel else "restored"
         result.images[name] = sites.board.unpack(row[None])[0]
-    entropy = sum(row * np.log(1 / row) for row in posteriors)  # no probability is ever 0
+    entropy = entr(posteriors).sum(axis=0)
     result.images["uncertainty"] = sites.board.unpack(entropy[None])[0]
     return result
 

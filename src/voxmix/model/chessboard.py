@@ -44,8 +44,8 @@ class Chessboard:
         steps, self.weights = _neighbours(mask.shape, spacing, diagonals)
         self.offsets = np.array([_cell_offsets(steps, side, inside.shape) for side in (0, 1)])
 
-        side, z, y, _ = np.indices(inside.shape, np.uint8, sparse=True)
-        colour = side + 2 * (y % 2) + 4 * (z % 2) if diagonals else (side + y + z) % 2
+        side, z, y = (np.indices(inside.shape[:3]) % 2).astype(np.uint8)[..., None]
+        colour = side + 2 * y + 4 * z if diagonals else (side + y + z) % 2
         codes = np.packbits(missing, axis=0, bitorder="little")[0]
         patterns = np.flatnonzero(np.bincount(codes[mask])) if codes.any() else np.zeros(1, int)
         self.observed = (patterns[:, None] >> np.arange(len(missing))) % 2 == 0

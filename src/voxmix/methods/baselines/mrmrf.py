@@ -50,7 +50,7 @@ def _halved(volume: Volume, data: np.ndarray) -> Volume:
         missing = np.array([mask & ~_largest_child(volume.mask & ~gap) for gap in missing])
     if anatomy is not None:
         children = (np.unravel_index(voxels, volume.mask.shape) for voxels in anatomy.anchors)
-        parents = (np.ravel_multi_index(np.array(at) // 2, mask.shape) for at in children)
+        parents = (np.ravel(np.ravel_multi_index(np.array(at) // 2, mask.shape)) for at in children)
         anatomy = Anatomy(tuple(parents), anatomy.layers)
     init = None if volume.init is None else volume.init[::2, ::2, ::2]
     return replace(volume, data=data, mask=mask, missing=missing, init=init, anatomy=anatomy)
