@@ -66,8 +66,8 @@ class TissueField:
                 residual = logs - self._logs.take(cells)
                 centred = residual - quantile(residual, 0.5)
                 # An uneven tissue, as real GM is, counts for less, so the field eats less anatomy.
-                scale = 6 * quantile(np.abs(centred), 0.5) + 1e-3
-                weight = biweight(centred / scale) * (0.1 / scale) ** 2
+                scale = 4.5 * quantile(np.abs(centred), 0.5) + 1e-3
+                weight = biweight(centred / scale) * (0.1 / scale) ** 2.5
                 weights.put(cells, weight)
                 targets.put(cells, logs - weight @ residual / weight.sum())
             matrix, vector = self.fitter.equations(weights, targets)

@@ -42,8 +42,8 @@ def beside_ventricles(levels: Levels, mask: np.ndarray) -> np.ndarray:
     lattice, inside = levels.lattice, levels.inside
     depth = lattice.depth[inside]
     fluid = np.zeros(inside.shape, np.float32)
-    fluid[inside] = (levels.values < 0.2) & (depth >= quantile(depth, 0.7))
-    voxels = lattice.voxels_near(blur(fluid, 3 / lattice.spacing) > 0.06)
+    fluid[inside] = (levels.values < 0.2) & (depth >= quantile(depth, 0.55))
+    voxels = lattice.voxels_near(blur(fluid, 3 / lattice.spacing) > 0.04)
     return voxels[mask.take(voxels)]
 
 

@@ -25,7 +25,7 @@ def excess_blur(image: Padded, voxels: np.ndarray, noise: float) -> np.ndarray:
         slope = np.mean((ahead - here) ** 2 + (here - behind) ** 2) / 2 - 2 * noise**2
         bend = np.mean((ahead + behind - 2 * here) ** 2) - 6 * noise**2
         if bend > 0:
-            shares[axis] = np.clip(0.22 * (slope / bend - 1), 0, 0.35)
+            shares[axis] = np.clip(0.22 * (slope / bend - 1.1), 0, 0.35)
     # A thick slice is a blur too, though its samples are too far apart to show it.
     return shares + 0.09 * np.clip((image.sizes - 1.5) / 3.5, 0, 1) * (image.strides > 0)
 
@@ -38,8 +38,8 @@ def unmix(
     `levels` (2, *lattice) are those of the middle and the inner tissue.
     """
     # Denoising flattens thin sulci and gyri a little; sharpening by as much gives them back.
-    restore = noise**4 / (noise**4 + 0.025**4) / image.sizes**2
-    outer_gain, inner_gain = 0.17, 0.15 / (1 + (noise / 0.075) ** 2)
+    restore = noise**4 / (noise**4 + 0.028**4) / image.sizes**2
+    outer_gain, inner_gain = 0.22, 0.2 / (1 + (noise / 0.075) ** 2)
     scatter = 0.58 * np.sqrt(noise + 1e-6)
     settings = np.array([*deblur, *restore, outer_gain, inner_gain, scatter], np.float32)
     planes = lattice.upsample_planes(levels)
