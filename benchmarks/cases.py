@@ -7,6 +7,9 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from scipy import ndimage
+
+from voxmix import phantom
 
 DATA = Path(os.environ.get("VOXMIX_DATA", Path(__file__).parents[2] / "shared" / "data"))
 # Total noise as a share of the median WM intensity, and half the span of the added field.
@@ -24,10 +27,15 @@ class Case:
     mask: np.ndarray
     truth: np.ndarray
     affine: np.ndarray
+    needs_mask: bool = False  # the mask is not simply the non-zero voxels
 
     @property
     def images(self) -> list[nibabel.Nifti1Image]:
         return [nibabel.Nifti1Image(array, self.affine) for array in self.arrays]
+
+    @property
+    def mask_image(self) -> nibabel.Nifti1Image:
+        return nibabel.Nifti1Image(self.mask.astype(np.uint8), self.affine)
 
     def dice(self, labels: np.ndarray) -> np.ndarray:
         """Dice of CSF, GM and WM."""
@@ -70,7 +78,22 @@ def ibsr(subject: str) -> Case:
     image, affine = load(f"ibsr/IBSR_{subject}")
     truth = load(f"ibsr/IBSR_{subject}_seg")[0].astype(np.uint8)
     mask = truth > 0
-    return Case(f"IBSR_{subject}", [(image * mask).astype(np.float32)], mask, truth, affine)
+    return Case(f"IBSR_{subject}", [(image * mask).astype(np.float32)], mask, truth, affine, True)
+
+
+def phantom_case() -> Case:
+    head = phantom.make()
+    return Case("Phantom", [head.images["t1"] * head.mask], head.mask, head.labels, head.affine)
+
+
+def at_half_spacing(case: Case) -> Case:
+    """Eight times the voxels, interpolated, with fresh noise of 3 % so that it is no easier."""
+    truth = ndimage.zoom(case.truth, 2, order=0, grid_mode=True, mode="nearest")
+    image = ndimage.zoom(case.arrays[0], 2, order=1, grid_mode=True, mode="nearest")
+    sigma = BRAINWEB_OWN_NOISE * np.median(image[truth == 3])
+    image = with_rician_noise(image, sigma, np.random.default_rng(0)) * (truth > 0)
+    affine = case.affine @ np.diag([0.5, 0.5, 0.5, 1])
+    return Case(case.name, [np.asfortranarray(image)], truth > 0, truth, affine)
 
 
 def fraction_errors(maps: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
