@@ -71,37 +71,31 @@ def pairs() -> Iterator[tuple[str, Scan, Scan, np.ndarray]]:
         yield f"{name} {kind.upper()} to T1", fixed, scan_of(f"{name}_{kind}"), fixed.data != 0
 
 
+def timed_motion(fixed: Scan, other: Scan, mask: np.ndarray) -> tuple[np.ndarray | None, float]:
+    with use_threads(2):
+        start = time.perf_counter()
+        found = align_contrasts([fixed, other], fixed, mask)[1].transform
+        return found, time.perf_counter() - start
+
+
 def main() -> None:
     print("| Pair | As given | Worst error: mm | degrees | Seconds: as given | moved |")
     print("|---|---|---|---|---|---|")
     for name, fixed, other, mask in pairs():
         centre = apply_affine(fixed.grid.affine, np.argwhere(mask).mean(axis=0))
-
-        def align(
-            scan: Scan, fixed: Scan = fixed, mask: np.ndarray = mask
-        ) -> tuple[np.ndarray | None, float]:
-            start = time.perf_counter()
-            with use_threads(2):
-                found = align_contrasts([fixed, scan], fixed, mask)[1].transform
-            return found, time.perf_counter() - start
-
-        align(other)  # compiles
-        own, still_seconds = align(other)
+        timed_motion(fixed, other, mask)  # compiles
+        own, still_seconds = timed_motion(fixed, other, mask)
         errors, seconds = [], []
         for seed in range(TRIALS):
             motion = random_motion(centre, seed)
-            found, spent = align((moved_in_voxels if seed % 2 else moved_in_header)(other, motion))
+            move = moved_in_voxels if seed % 2 else moved_in_header
+            found, spent = timed_motion(fixed, move(other, motion), mask)
             errors.append(motion_error(found, motion if own is None else motion @ own, centre))
             seconds.append(spent)
-        given = (
-            "in line"
-            if own is None
-            else "{:.2f} mm, {:.2f}°".format(*motion_error(own, np.eye(4), centre))
-        )
-        mm, degrees = np.max(errors, axis=0)
-        print(
-            f"| {name} | {given} | {mm:.2f} | {degrees:.2f} | {still_seconds:.2f} | {np.median(seconds):.2f} |"
-        )
+        mm, degrees = motion_error(own, np.eye(4), centre)
+        given = "in line" if own is None else f"{mm:.2f} mm, {degrees:.2f} degrees"
+        figures = (*np.max(errors, axis=0), still_seconds, np.median(seconds))
+        print(f"| {name} | {given} |", " | ".join(f"{figure:.2f}" for figure in figures), "|")
 
 
 if __name__ == "__main__":

@@ -160,3 +160,20 @@ def test_brainweb_is_in_line_and_comes_back(data):
     aligned = align(moved_in_header(pd, motion), t1, mask)
     assert (motion_error(aligned.transform, motion, np.zeros(3)) < 0.1).all()
     assert np.abs(aligned.scan.data - pd.data)[mask].mean() < 1
+
+
+@settings(max_examples=60)
+@given(
+    st.tuples(*[st.sampled_from([1, 2, 3, 9, 20])] * 3),
+    st.sampled_from([1e-3, 1, 7]),
+    st.sampled_from([0, 0.5, 1]),
+    st.sampled_from([0, np.nan, np.inf]),
+)
+def test_tiny_unrelated_images_stay_where_they_are(shape, size, masked, stray):
+    first, second, draw = np.random.default_rng(0).random((3, *shape))
+    grid = Grid(shape, np.diag([size, size, 2 * size, 1]))
+    first.flat[-1] = second.flat[0] = stray
+    aligned = align(
+        Scan("b", second, grid), Scan("a", first, grid), draw <= max(masked, draw.min())
+    )
+    np.testing.assert_array_equal(aligned.scan.data, second)

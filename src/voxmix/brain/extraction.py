@@ -11,7 +11,7 @@ from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 
 _THINNEST_MM = 50
-_LEAST_INFORMATION = 0.1
+_LEAST_RESEMBLANCE = 0.26
 _LEAST_OVERLAP = 0.4
 _LEAST_SUPPORT = 0.5
 
@@ -28,7 +28,7 @@ def extract_brain(scan: Scan) -> np.ndarray:
     from voxmix.brain.atlas import load_atlas
     from voxmix.brain.head import Head
     from voxmix.brain.outline import fit_outline
-    from voxmix.brain.pose import find_pose, is_plausible
+    from voxmix.brain.pose import find_pose, is_plausible, resemblance
     from voxmix.model.sampling import transformed
 
     grid = scan.grid
@@ -36,10 +36,9 @@ def extract_brain(scan: Scan) -> np.ndarray:
         raise _not_found(scan, f"it is too thin ({grid.describe()})")
     atlas, head = load_atlas(), Head.of(scan)
     pose = find_pose(head.even, atlas, grid.oriented)
-    if pose.information < _LEAST_INFORMATION:
-        raise _not_found(scan, "nothing in it resembles one")
-    if pose.overlap < _LEAST_OVERLAP or not is_plausible(pose.transform):
-        raise _not_found(scan, f"no human brain fits its size ({grid.describe()})")
+    fits = pose.overlap > _LEAST_OVERLAP and is_plausible(pose.transform)
+    if not fits or resemblance(head.even, atlas, pose) < _LEAST_RESEMBLANCE:
+        raise _not_found(scan, f"nothing in its {grid.describe()} has a brain's size and shape")
     outline = fit_outline(head, atlas, pose.transform)
     if outline.support < _LEAST_SUPPORT:
         raise _not_found(scan, "no skull shows around it")

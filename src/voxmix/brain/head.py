@@ -58,4 +58,4 @@ def _silence_noise(data: np.ndarray) -> None:
     for axis in range(3):
         steps = np.abs(np.diff(data, axis=axis, append=data.take([-1], axis)))
         np.minimum(roughness, blur(steps, [1.0] * 3), out=roughness)
-    data *= ramp(roughness, 0.7 * jump, 0.4 * jump)
+    data *= ramp(roughness, 0.8 * jump, 0.55 * jump)

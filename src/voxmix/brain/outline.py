@@ -74,11 +74,14 @@ def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray) -> Outline:
         cost = 0.5 * (strayed / _FROM_ATLAS_MM) ** 2 - reward
         vertices = rays.settle(cost, stage.reach, stage.slack, stage.rounds)
     visible = atlas.vault & rays.seen.all(axis=0)
-    support = np.count_nonzero(edge.max(axis=0)[visible] > 0.15) / max(visible.sum(), 1)
+    support = np.count_nonzero(edge.max(axis=0)[visible] > 0.08) / max(visible.sum(), 1)
     if shades.dark_csf and visible.any():
         rays = Rays.cast(head.fine, mesh, vertices, _FLUID_REACH_MM + 1, 0.5, level)
         fluid = _fluid(rays, shades, visible, _room_for_fluid(head, atlas, pose, rays))
         vertices = rays.settle(-4 * rays.enclosed(fluid), _FLUID_REACH_MM, slack=1.4, rounds=0)
+        # Large voxels hold some cortex even when their centres lie beyond it.
+        voxel = np.linalg.norm(rays.normals @ head.fine.affine[:3, :3], axis=1, keepdims=True)
+        vertices += 0.07 * np.maximum(voxel - 1, 0) * rays.normals
     return Outline(vertices, float(support))
 
 
@@ -128,14 +131,14 @@ def _room_for_fluid(head: Head, atlas: Atlas, pose: np.ndarray, rays: Rays) -> n
     """
     grid, points = head.even, rays.points
     brain = atlas.mesh.fill(transformed(np.linalg.inv(grid.affine), rays.origins), grid.data.shape)
-    surrounded = np.nan_to_num(grid.holding(brain).blurred(9).at(points))
+    surrounded = np.nan_to_num(grid.holding(brain).blurred(8).at(points))
     right, front, top = atlas.vertices.T.astype(np.float32)
-    cistern = ramp(abs(right), 40, 20) * ramp(top, -20, -30) * ramp(front, 35, 25)
+    cistern = ramp(abs(right), 40, 20) * ramp(top, -24, -34) * ramp(front, 35, 25)
     floor = (1 - cistern) * ramp(top, -10, -25)
     forward = front / 90 * ramp(top, -10, 0)
-    room = 20 * (surrounded - 0.345 + 0.25 * cistern - 0.05 * floor + 0.03 * forward)
+    room = 20 * (surrounded - 0.32 + 0.25 * cistern - 0.11 * floor + 0.03 * forward)
     up = np.linalg.inv(pose)[2, :3]
-    room[points @ up < (rays.origins @ up).min() + 2] = -1  # the spinal canal
+    room[points @ up < (rays.origins @ up).min() + 3] = -1  # the spinal canal
     return room
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 
-from voxmix.brain.atlas import SHELLS, VAULT_SHELLS, Atlas
+from voxmix.brain.atlas import RIM, SHELLS, VAULT_SHELLS, Atlas
 from voxmix.brain.head import ramp
-from voxmix.model.registration import RIGID, SIMILAR, STRETCHED, Landmarks, Match, register
+from voxmix.model.registration import RIGID, SIMILAR, STRETCHED, Match, measure, register
 from voxmix.model.sampling import Field, transformed
 
 _USUAL_SCALE = 0.92  # the atlas is larger than most brains
@@ -41,11 +41,17 @@ def find_pose(head: Field, atlas: Atlas, oriented: bool) -> Match:
         matches.sort(key=merit, reverse=True)
         starts = [match.transform for match in matches[:kept]]
     # The thickness of skull and scalp varies, so end with the brain alone, grown from within.
-    points, labels = atlas.landmarks.points, atlas.landmarks.labels
+    labels = atlas.landmarks.labels
     near = (labels <= SHELLS + 1) | (labels == SHELLS + VAULT_SHELLS)
-    inner, start = Landmarks(points[near], labels[near]), starts[0] @ np.diag([0.9, 0.9, 0.9, 1])
+    inner, start = atlas.landmarks.where(near), starts[0] @ np.diag([0.9, 0.9, 0.9, 1])
     start = register(sharp, inner, start, SIMILAR, 0.2).transform
     return register(sharp, inner, start, STRETCHED, 0.1)
+
+
+def resemblance(head: Field, atlas: Atlas, match: Match) -> float:
+    """The information of a match, with more weight on the inside: a neck has an outline too."""
+    inside = atlas.landmarks.where(atlas.landmarks.labels < RIM)
+    return match.information + 2 * measure(head.blurred(2), inside, match.transform)[0].information
 
 
 def is_plausible(pose: np.ndarray) -> bool:

@@ -23,7 +23,6 @@ _NIFTI = (".nii", ".nii.gz", ".nii.bz2")
 _NIBABEL = (".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".mnc.gz", ".par")
 _ITK = (".nrrd", ".nhdr", ".mha", ".mhd")
 PICTURE_ENDINGS = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
-_PICTURES = PICTURE_ENDINGS  # until cohort/find.py takes the public name
 # In lower case. A file with one of these endings stands for one image.
 IMAGE_ENDINGS = (*_NIFTI, *_NIBABEL, *_ITK, *PICTURE_ENDINGS)
 # The other half of a .hdr or .par file: accepted too, but not a further image.

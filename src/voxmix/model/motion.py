@@ -41,7 +41,7 @@ class Target:
         indices = np.transpose(np.unravel_index(cells, share.data.shape)) + jitter
         points = transformed(share.affine, indices)
         deep = share.blurred(1.2 * unit).at(points) > 0.97
-        deep |= deep.mean() < 0.2
+        deep |= deep.mean() < 0.2  # a thin region is all rim
         return cls(_tamed(image.shrunk(unit), points), centre, points - centre, deep, unit)
 
     @cached_property
@@ -105,7 +105,7 @@ def _is_peak(image: Field, landmarks: Landmarks, match: Match, distance: float) 
 
 def _middle(image: Field) -> np.ndarray:
     """The centre of what stands out from the background."""
-    data = np.nan_to_num(image.data[::2, ::2, ::2].astype(np.float64), posinf=0, neginf=0)
+    data = np.nan_to_num(image.data[::2, ::2, ::2].astype(np.float64))
     bright = data >= min(data.mean(), data.max())
     return transformed(image.affine, 2 * np.argwhere(bright).mean(axis=0))
 

@@ -34,7 +34,7 @@ class Rays:
     ) -> "Rays":
         """Sample every `step` mm to `reach` on both sides, in multiples of each vertex's `unit`."""
         normals = mesh.normals(origins, 4)
-        offsets = np.arange(-reach, reach + step / 2, step, np.float32)[:, None]
+        offsets = np.arange(-reach, reach + step / 2, step, dtype=np.float32)[:, None]
         points = origins + offsets[..., None] * normals
         values = image.at(points) / unit
         seen = np.isfinite(values)

@@ -41,6 +41,9 @@ class Landmarks:
     def first(self, count: int) -> "Landmarks":
         return Landmarks(self.points[:count], self.labels[:count])
 
+    def where(self, kept: np.ndarray) -> "Landmarks":
+        return Landmarks(self.points[kept], self.labels[kept])
+
 
 def register(
     image: Field,

@@ -35,7 +35,7 @@ class Field:
         return Field(data, self.affine)
 
     def shrunk(self, size: float) -> "Field":
-        """Means, in float32, of blocks that are up to about `size` mm wide."""
+        """Means, in float32, of blocks that are up to about `size` mm wide; finite or NaN."""
         factors = np.clip(size / self.spacing + 0.35, 1, self.data.shape).astype(int)
         data = self.data
         with np.errstate(invalid="ignore", over="ignore"):  # infinite voxels
@@ -48,7 +48,9 @@ class Field:
                 data = np.moveaxis(total, 0, axis)
         to_fine = np.diag([*factors, 1.0])
         to_fine[:3, 3] = (factors - 1) / 2
-        return Field(np.divide(data, factors.prod(), order="C", dtype="f4"), self.affine @ to_fine)
+        data = np.divide(data, factors.prod(), order="C", dtype=np.float32)
+        data[np.isinf(data)] = np.nan
+        return Field(data, self.affine @ to_fine)
 
     def blurred(self, sigma: float) -> "Field":
         """Smoothed by a Gaussian of `sigma` mm."""
@@ -56,13 +58,17 @@ class Field:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """Trilinear values at points (..., 3); NaN beyond the field of view."""
-        return self.probe(points.reshape(-1, 3), np.eye(4))[0].reshape(points.shape[:-1])
+        return self._sample(points.reshape(-1, 3), np.eye(4))[:, 0].reshape(points.shape[:-1])
 
     def probe(self, points: np.ndarray, transform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values (n,) at the transformed points (n, 3), and their gradients (n, 3) per mm."""
+        samples = self._sample(points, transform)
+        return samples[:, 0], samples[:, 1:] @ self._to_indices[:3, :3]
+
+    def _sample(self, points: np.ndarray, transform: np.ndarray) -> np.ndarray:
         out = np.empty((len(points), 4), np.float32)
         _probe(self.data, self._to_indices @ transform, np.ascontiguousarray(points, float), out)
-        return out[:, 0], out[:, 1:] @ self._to_indices[:3, :3]
+        return out
 
     @cached_property
     def _to_indices(self) -> np.ndarray:

@@ -59,7 +59,3 @@ def voxel_file(path: Path) -> Path:
     if found[1].startswith(b"LIST") or b"%" in found[1]:
         raise InputError("keeps its voxels in a list of files; save it as one file.")
     return path.parent / found[1].decode()
-
-
-def _voxel_file(path: Path, text: bytes) -> Path:  # until cohort/ takes the public name
-    return voxel_file(path)

@@ -1,0 +1,167 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nibabel.affines import from_matvec
+from scipy import ndimage
+
+from benchmarks import extraction
+from benchmarks.heads import VARIANTS, defaced
+from tests.heads import phantom_head
+from voxmix.brain.atlas import load_atlas
+from voxmix.brain.extraction import find_brain
+from voxmix.brain.stripped import is_stripped, sphere_points
+from voxmix.compute.threads import use_threads
+from voxmix.core.errors import InputError
+from voxmix.core.scan import Grid, Scan
+from voxmix.io.read import read_scan
+
+
+def scan_of(data, size=2.0):
+    return Scan("image", data, Grid(data.shape, np.diag([size, size, size, 1]), oriented=False))
+
+
+def assert_extracts(head, least_tissue=0.985):
+    mask, source = find_brain(head.scan)
+    assert source == "extracted"
+    assert mask[head.labels > 1].mean() > least_tissue
+    assert mask[head.labels == 1].mean() > 0.65
+    assert head.brain[mask].mean() > 0.97
+
+
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_a_filled_mesh_holds_the_voxels_of_its_shape(mirror):
+    atlas = load_atlas()
+    centre, radii = np.array([4, 20.3, 33]), np.array([12, 15, 10])
+    vertices = centre + mirror * radii * sphere_points(len(atlas.vertices))
+    distance = np.linalg.norm((np.indices((20, 40, 40)).T - centre) / radii, axis=-1).T
+    filled = atlas.mesh.fill(vertices, distance.shape)
+    assert filled[distance < 0.999].all() and not filled[distance > 1].any()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_t1_heads(variant):
+    head = phantom_head()
+    if variant == "thick slices":
+        assert_extracts(VARIANTS[variant](head, 3), least_tissue=0.97)
+    else:
+        assert_extracts(VARIANTS[variant](head))
+
+
+@pytest.mark.parametrize("contrast", ["t2", "pd"])
+def test_other_contrasts(contrast):
+    assert_extracts(phantom_head(contrast))
+
+
+def test_flair():
+    t2, t1 = phantom_head("t2"), phantom_head("t1")
+    without_fluid = np.clip(t1.image / t1.level - 0.35, 0, 0.5)
+    assert_extracts(replace(t2, image=t2.image * without_fluid), least_tissue=0.97)
+
+
+def test_a_small_child_with_an_offset_and_stray_voxels():
+    head = phantom_head()
+    image = (head.image - 5000) * 1e-6
+    image.flat[::5001], image.flat[7::9001], image.flat[9::7001] = np.nan, np.inf, 1
+    assert_extracts(replace(head, image=image, affine=np.diag([1.4, 1.4, 1.4, 1])))
+
+
+def test_axis_order_and_threads_change_nothing():
+    scan = phantom_head().scan
+    flip = from_matvec(np.diag([1, -1, 1]), [0, scan.grid.shape[1] - 1, 0])[:, [2, 0, 1, 3]]
+    data = scan.data[:, ::-1].transpose(2, 0, 1)
+    with use_threads(1):
+        expected = find_brain(scan)[0][:, ::-1].transpose(2, 0, 1)
+    with use_threads(3):
+        found = find_brain(Scan("turned", data, Grid(data.shape, scan.grid.affine @ flip)))[0]
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("contrast", ["t1", "t2", "pd"])
+def test_stripped_brains_are_told_from_heads(contrast):
+    head = phantom_head(contrast)
+    brain = head.image * head.brain
+    inside = head.image[head.brain]
+    for data in (
+        brain,
+        brain[:, :70],
+        brain[:, :, 55:56],
+        brain[:, :, 45:60],
+        np.where(head.brain, brain, np.nan),
+        (brain - inside.mean()) / inside.std(),
+    ):
+        mask, source = find_brain(scan_of(data))
+        assert source == "foreground" and mask.sum() == np.sum(data > np.nan_to_num(data.flat[0]))
+    zeroed = defaced(head).image
+    for data in (head.image, np.pad(head.image, 9), zeroed, zeroed[:, :, 55:56]):
+        assert not is_stripped(scan_of(data))
+
+
+def test_a_stripped_scan_loads_no_heavy_module(tmp_path):
+    head = phantom_head()
+    nibabel.Nifti1Image(head.image * head.brain, head.affine).to_filename(tmp_path / "a.nii.gz")
+    script = """
+import sys
+from voxmix.brain.extraction import find_brain
+from voxmix.io.read import read_scan
+find_brain(read_scan(sys.argv[1]))
+print(*{"scipy.sparse", "scipy.ndimage", "SimpleITK", "PIL"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.nii.gz"]) == b"\n"
+
+
+def not_heads():
+    random, image = np.random.default_rng(0), phantom_head().image
+    noise = random.random(image.shape)
+    return {
+        "noise": scan_of(noise),
+        "clouds": scan_of(ndimage.gaussian_filter(noise, 4)),
+        "shuffled": scan_of(random.permutation(image.ravel()).reshape(image.shape)),
+        "slice": scan_of(image[:, :, 55:56]),
+        "half size": scan_of(image, 0.7),
+        "double size": scan_of(image, 4),
+    }
+
+
+@pytest.mark.parametrize(
+    "kind", ["noise", "clouds", "shuffled", "slice", "half size", "double size"]
+)
+def test_without_a_brain_it_asks_for_a_mask(kind):
+    with pytest.raises(InputError, match="--mask"):
+        find_brain(not_heads()[kind])
+
+
+def test_real_stripped_scans_are_recognised(data):
+    patterns = ("ibsr/IBSR_??.*", "infant/*", "ms/*_[tf]*", "tumour/*_[tf]*", "fast*/eve_input*")
+    paths = [path for pattern in patterns for path in data.glob(pattern)]
+    assert len(paths) == 17
+    assert [path.name for path in paths if not is_stripped(read_scan(path))] == []
+
+
+def test_targets_on_real_heads(data):
+    found = {}
+    for name in ("BrainWeb T1", "ch2", "philips"):
+        head = extraction.HEADS[name]()
+        found[name] = extraction.scores(head, find_brain(head.scan)[0])
+    brainweb = found["BrainWeb T1"]
+    assert brainweb["GM and WM"] > 0.99 and brainweb["CSF"] > 0.8 and brainweb["Not brain"] < 0.01
+    assert found["ch2"]["Reference covered"] > 0.98 and found["philips"]["Dice"] > 0.95
+
+
+@given(
+    st.tuples(*[st.sampled_from([1, 2, 9, 30])] * 3),
+    st.sampled_from([1e-3, 1, 7]),
+    st.sampled_from([0, 3]),
+    st.sampled_from(["u1", "i2", "f4", "f8"]),
+)
+def test_noise_of_any_shape_is_never_extracted(shape, size, margin, dtype):
+    noise = np.random.default_rng(0).uniform(1, 250, shape).astype(dtype)
+    try:
+        assert find_brain(scan_of(np.pad(noise, margin), size))[1] == "foreground"
+    except InputError as error:
+        assert "--mask" in str(error)
