@@ -8,7 +8,7 @@ import pywt
 
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method
-from voxmix.core.volume import Anatomy, Volume
+from voxmix.core.volume import Volume
 from voxmix.methods._scales import (
     PUBLISHED,
     PyramidParameters,
@@ -51,7 +51,7 @@ def _halved(volume: Volume, data: np.ndarray) -> Volume:
     if anatomy is not None:
         children = (np.unravel_index(voxels, volume.mask.shape) for voxels in anatomy.anchors)
         parents = (np.ravel(np.ravel_multi_index(np.array(at) // 2, mask.shape)) for at in children)
-        anatomy = Anatomy(tuple(parents), anatomy.layers)
+        anatomy = replace(anatomy, anchors=tuple(parents))
     init = None if volume.init is None else volume.init[::2, ::2, ::2]
     return replace(volume, data=data, mask=mask, missing=missing, init=init, anatomy=anatomy)
 
