@@ -184,7 +184,7 @@ def test_anchors_keep_a_rare_class_from_drifting(name):
     ramp = np.linspace(-25, 25, 96) * (truth == 2)  # grey matter that varies
     data = np.random.default_rng(0).normal(60.0 * truth + ramp, 8)[None].astype(np.float32)
     anchors = tuple(np.flatnonzero(truth == k) for k in (1, 2, 3))
-    volume = replace(volume, data=data, anatomy=Anatomy(anchors, (0, 1, 2)))
+    volume = replace(volume, data=data, anatomy=Anatomy(anchors, (0, 1, 2), np.array([8.0])))
     assert accuracy(run(name, volume), truth) > 0.95
     assert accuracy(run(name, volume, anchored=False), truth) < 0.9
 

@@ -101,7 +101,7 @@ def _starting_centres(
 
 
 def _summarise(sites: Sites, run: Run, smoothness: float) -> Fit:
-    posteriors, traces = run.posteriors(), run.traces()
+    posteriors, traces = run.finish(), run.traces()
     means, noise = traces["means"].mean(axis=(0, 1)), traces["noise"].mean(axis=(0, 1))
     totals = np.exp(traces["log_variances"]).mean(axis=(0, 1))
     sums = posteriors.sum(axis=1, dtype=np.float64)
@@ -124,17 +124,18 @@ def _summarise(sites: Sites, run: Run, smoothness: float) -> Fit:
         # A count that hardly varies can leave its own mean outside its quantiles.
         voxel_intervals=np.column_stack([np.minimum(low, sums), np.maximum(high, sums)]),
     )
+    entropy = np.reshape(sum(map(entr, posteriors)), (1, -1))
+    result.images["uncertainty"] = sites.board.unpack(entropy)[0]
     for channel in range(sites.channels):
         classes = _Classes(means[:, channel], totals[:, channel], noise[channel])
         if smoothness:
             row = _smoothed(sites, channel, classes, result.labels, smoothness)
         else:
             row = _shrunk(sites, channel, classes, posteriors)
-        row = row * np.float32(sites.spreads[channel]) + np.float32(sites.centres[channel])
+        row *= np.float32(sites.spreads[channel])
+        row += np.float32(sites.centres[channel])
         name = f"restored-{channel + 1}" if channel else "restored"
         result.images[name] = sites.board.unpack(row[None])[0]
-    entropy = entr(posteriors).sum(axis=0)
-    result.images["uncertainty"] = sites.board.unpack(entropy[None])[0]
     return result
 
 

@@ -35,9 +35,10 @@ class Run:
                 states.append(state | {"noise": chain.noise})
         self.kept += sweeps
 
-    def posteriors(self) -> np.ndarray:
-        """(K, sites): the mean of the full conditionals, which is less noisy than the draws'."""
-        return self._totals / self._totals.sum(axis=0)
+    def finish(self) -> np.ndarray:
+        """The posteriors (K, sites), as the mean of the full conditionals that the sweeps met."""
+        self._totals /= self._totals.sum(axis=0)  # in place to save memory, which ends the run
+        return self._totals
 
     def traces(self) -> dict[str, np.ndarray]:
         """Each (chains, kept sweeps, ...)."""

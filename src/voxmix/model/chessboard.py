@@ -5,8 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from voxmix.compute.threads import parallel_map
-
 BLOCK = 640  # sites that are updated together; their working arrays fit in a 32 KiB cache
 VECTOR = 128  # bytes that one pass of a vectorised copy moves
 
@@ -87,7 +85,8 @@ class Chessboard:
     def unpack(self, rows: np.ndarray) -> np.ndarray:
         """Images (n, *box) from values (n, sites), with 0 outside the mask."""
         images = np.zeros((len(rows), *self.shape), rows.dtype)
-        parallel_map(lambda n: images[n].put(self.voxels, rows[n]), range(len(rows)))
+        for image, row in zip(images.reshape(len(rows), -1), rows, strict=True):
+            image[self.voxels] = row
         return images
 
     def new_labels(self, at_sites: np.ndarray | int = 1) -> np.ndarray:

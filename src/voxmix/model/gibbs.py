@@ -154,8 +154,13 @@ def restored_image(
 
     `trust` is the class's share of the total variance. It counts only where the image is known.
     """
-    lines = np.array([means, (1 - trust) * means, trust], np.float32) @ posteriors
-    return np.where(known, lines[1] + lines[2] * image, lines[0])
+    means, trust = means.astype(np.float32), trust.astype(np.float32)
+    restored = trust @ posteriors
+    restored *= image
+    restored -= (trust * means) @ posteriors
+    restored *= known
+    restored += means @ posteriors
+    return restored
 
 
 def _scatter(
