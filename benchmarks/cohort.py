@@ -17,14 +17,13 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks import cases
+from benchmarks import cases, measure
 from voxmix import phantom
 from voxmix.cli import build_parser
 from voxmix.cli.study import make_study
 from voxmix.cohort import fingerprint
 from voxmix.cohort.find import find_entries
 
-CORES = 2
 SCANS = 20
 DASK_SCANS = 40
 FINISHED_SCANS = 10_000
@@ -56,7 +55,14 @@ def batch(*arguments: object, memory: list[int] | None = None) -> float:
 
 
 def throughput(scan: Path, baseline: float) -> None:
-    options = ("-o", scan.parent / "local", "--no-report", "--overwrite", "--threads", CORES)
+    options = (
+        "-o",
+        scan.parent / "local",
+        "--no-report",
+        "--overwrite",
+        "--threads",
+        measure.THREADS,
+    )
     seconds = batch(copies(scan, SCANS), *options)
     print(
         f"{SCANS} scans in {seconds:.1f} s: {3600 * SCANS / seconds:.0f} an hour, "
@@ -137,7 +143,7 @@ def main() -> None:
             cases.brainweb().images[0].to_filename(scan)
             batch(scan, "-o", scan.parent / "compiled", "--no-report")
         if "throughput" in arguments.parts:
-            throughput(scan, arguments.baseline)
+            throughput(scan, arguments.baseline or measure.baseline_seconds(cases.brainweb()))
         if "dask" in arguments.parts:
             dask(scan)
         if "resume" in arguments.parts:

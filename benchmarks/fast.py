@@ -10,6 +10,7 @@ import nibabel
 import numpy as np
 
 from benchmarks.cases import DATA
+from benchmarks.measure import print_table
 from voxmix.cli.fast import main as fast
 from voxmix.metrics import dice
 
@@ -27,19 +28,14 @@ def main() -> None:
             return [nibabel.load(f"{base}_{name}.nii.gz").get_fdata() for base in bases]
 
         voxel_ml = np.prod(nibabel.load(f"{REFERENCE}_input.nii.gz").header.get_zooms()) / 1000
-        labels = both("pveseg"), both("seg")
-        print(
-            "| Tissue | FAST, mL | voxmix, mL | Difference | Dice of `_pveseg` | Dice of `_seg` |"
-        )
-        print("|---|---|---|---|---|---|")
+        labels, rows = (both("pveseg"), both("seg")), []
         for index, tissue in enumerate(("CSF", "GM", "WM")):
             theirs, ours = (image.sum() * voxel_ml for image in both(f"pve_{index}"))
-            overlaps = " | ".join(f"{dice(a == index + 1, b == index + 1):.2f}" for a, b in labels)
             change = f"{100 * (ours / theirs - 1):+.0f} %"
-            print(f"| {tissue} | {theirs:.0f} | {ours:.0f} | {change} | {overlaps} |")
-        inside = labels[0][0] > 0
-        pure = [np.mean(image[inside] < 3) for image in both("mixeltype")]
-        print(f"\nPure voxels in `_mixeltype`: FAST {pure[0]:.0%}, voxmix {pure[1]:.0%}.")
+            overlaps = [f"{dice(a == index + 1, b == index + 1):.2f}" for a, b in labels]
+            rows.append([tissue, f"{theirs:.0f}", f"{ours:.0f}", change, *overlaps])
+    volumes = ["FAST, mL", "voxmix, mL", "Difference"]
+    print_table(["Tissue", *volumes, "Dice of `_pveseg`", "Dice of `_seg`"], rows)
 
 
 if __name__ == "__main__":

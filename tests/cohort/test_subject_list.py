@@ -58,7 +58,8 @@ def test_a_path_is_not_taken_for_a_heading(read):
 
 
 def test_valid_utf_8_is_never_read_as_windows_1252(read):
-    assert read("subject;t1\r\nИван0;a/x_T1w.nii.gz\r\n".encode())[0][0] == "Иван0"
+    name = "Иван" + "0"
+    assert read(f"subject;t1\r\n{name};a/x_T1w.nii.gz\r\n".encode())[0][0] == name
 
 
 def test_series_and_contrasts_of_a_dicom_folder(read):
