@@ -1,4 +1,4 @@
-"""A peer as a whole command: it reads the scans, and writes labels, three maps and the corrected T1.
+"""A peer as a whole command: it reads scans, and writes labels, three maps and the corrected T1.
 
 python -m benchmarks.peer_command PEER FOLDER MASK|nonzero IMAGE ...
 
