@@ -9,7 +9,7 @@ from tests.test_flgmm import shaded_tiles
 from voxmix import methods
 from voxmix.cli import main
 from voxmix.methods.baselines._voxels import neighbour_moments
-from voxmix.model.blocks import Blocks
+from voxmix.model.mixtures.blocks import Blocks
 
 WITH_BIAS = ("afcm", "bcfcm", "sfkfcm", "wells", "van-leemput", "clic", "mpfcm")
 BASELINES = ("kmeans", "gmm", "fcm", "fuzzy-gmm", "gkfcm", *WITH_BIAS)

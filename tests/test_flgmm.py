@@ -8,8 +8,8 @@ from scipy.special import softmax, xlogy
 import voxmix
 from voxmix import metrics
 from voxmix.cli import main
-from voxmix.model.blocks import Blocks, window_taps
-from voxmix.model.local_mixture import LocalMixture, Settings
+from voxmix.model.mixtures.blocks import Blocks, window_taps
+from voxmix.model.mixtures.local_mixture import LocalMixture, Settings
 
 
 def shaded_tiles(shape=(90, 80), noise=4.0):

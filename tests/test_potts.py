@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from voxmix.compute.threads import use_threads
-from voxmix.model import potts
-from voxmix.model.chessboard import Chessboard
-from voxmix.model.fill import fill_from_nearest
-from voxmix.model.potts import Field, estimate_coupling
+from voxmix.model.potts import sweep
+from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.fill import fill_from_nearest
+from voxmix.model.potts.sweep import Field, estimate_coupling
 
 TERMS = np.array([(0, 0), (0, 1), (1, 1), (1, 2)])
 shapes = st.tuples(*[st.integers(1, 6)] * 3).filter(lambda shape: max(shape) > 1)
@@ -104,11 +104,11 @@ def test_the_step_gives_the_same_draws_one_voxel_at_a_time():
     cells = board.cells[:count]
     around = before[cells + board.offsets[cells // board.odd_cells].T]
     chosen, work = np.zeros(count, np.uint8), np.zeros((5, count), np.float32)
-    model = (field.features, TERMS, coefficients, 0.7, potts._DRAW, np.uint32(9))
+    model = (field.features, TERMS, coefficients, 0.7, sweep._DRAW, np.uint32(9))
     state = (board.weights, around, before[cells], chosen, work)
-    step = getattr(potts.update_sites, "py_func", potts.update_sites)
+    step = getattr(sweep.update_sites, "py_func", sweep.update_sites)
     for site in reversed(range(count)):
-        step(site, site + 1, 0, groups(board)[site], model, potts._NO_TALLY, state)
+        step(site, site + 1, 0, groups(board)[site], model, sweep._NO_TALLY, state)
     np.testing.assert_array_equal(chosen, field.labels[cells])
 
 

@@ -20,7 +20,7 @@ import voxmix
 from voxmix import SkewNormalMixture
 from voxmix.cli import main
 from voxmix.model.histogram import Histogram, _prominent, histogram
-from voxmix.model.skew_normal import Mixture, from_moments
+from voxmix.model.mixtures.skew_normal import Mixture, from_moments
 
 WEIGHTS, SHAPES, LOCATIONS, SCALES = (0.2, 0.45, 0.35), (4, -2, -3), (30, 115, 165), (18, 20, 14)
 

@@ -9,10 +9,10 @@ from scipy.stats import multivariate_normal
 from benchmarks.cases import with_rician_noise
 from voxmix import InputError, methods
 from voxmix.core.volume import Anatomy, Volume
-from voxmix.model.chessboard import Chessboard
-from voxmix.model.icm import RIDGE, Gaussians, iterate
-from voxmix.model.limits import MeanLimits
-from voxmix.model.seeding import add_centres, histogram_peak
+from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.icm import RIDGE, Gaussians, iterate
+from voxmix.model.potts.limits import MeanLimits
+from voxmix.model.potts.seeding import add_centres, histogram_peak
 
 NAMES = ["wavelet-mrf", "icm", "mrmrf"]
 

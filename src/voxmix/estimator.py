@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxmix.core.errors import InputError
-from voxmix.model import skew_normal
 from voxmix.model.histogram import Histogram, histogram
-from voxmix.model.skew_normal import Fitter, Mixture, posteriors
+from voxmix.model.mixtures import skew_normal
+from voxmix.model.mixtures.skew_normal import Fitter, Mixture, posteriors
 
 try:  # so that scikit-learn's users can catch and filter these as they do its own
     from sklearn.exceptions import ConvergenceWarning, NotFittedError

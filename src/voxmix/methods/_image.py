@@ -11,9 +11,9 @@ from voxmix.compute.threads import parallel_range
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
-from voxmix.model.blocks import Blocks
 from voxmix.model.histogram import Histogram, histogram, spread_sample
 from voxmix.model.kmeans import kmeans, members
+from voxmix.model.mixtures.blocks import Blocks
 
 SPREAD = 255.0
 _SAMPLE = 30_000

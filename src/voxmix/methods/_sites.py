@@ -10,11 +10,11 @@ import numpy as np
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
-from voxmix.model.chessboard import Chessboard
 from voxmix.model.histogram import spread_sample
-from voxmix.model.limits import MeanLimits
-from voxmix.model.potts import Field
-from voxmix.model.seeding import add_centres
+from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.limits import MeanLimits
+from voxmix.model.potts.seeding import add_centres
+from voxmix.model.potts.sweep import Field
 
 _SAMPLE = 10_000
 _MOST_DRIFT = 0.2  # of the way to the next tissue: what partly filled voxels can explain

@@ -12,10 +12,10 @@ from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
 from voxmix.methods.baselines import clic, fcm, gmm, kmeans
 from voxmix.methods.baselines._clustering import Fuzzy, Stopping
-from voxmix.model.blocks import Blocks
 from voxmix.model.kmeans import members
 from voxmix.model.levels import fit_levels
-from voxmix.model.local_mixture import LocalMixture, Settings
+from voxmix.model.mixtures.blocks import Blocks
+from voxmix.model.mixtures.local_mixture import LocalMixture, Settings
 
 _WINDOW_MM = 24.0
 _CLIC = clic.Parameters(tolerance=0.05, max_iterations=30)

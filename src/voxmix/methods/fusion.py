@@ -11,11 +11,11 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
 from voxmix.methods._sites import Sites, board_of, known_voxels
-from voxmix.model.chains import RHAT_LIMIT, Run, run_chains
-from voxmix.model.gibbs import Chain, Model, restored_image
 from voxmix.model.kmeans import kmeans
 from voxmix.model.noise import noise_level
-from voxmix.model.seeding import add_centres, squared_gaps
+from voxmix.model.potts.chains import RHAT_LIMIT, Run, run_chains
+from voxmix.model.potts.gibbs import Chain, Model, restored_image
+from voxmix.model.potts.seeding import add_centres, squared_gaps
 
 _TOTAL_PULL = 4.0  # of all neighbours together, when beta is auto
 
@@ -156,7 +156,7 @@ def _shrunk(sites: Sites, channel: int, classes: _Classes, posteriors: np.ndarra
 def _smoothed(
     sites: Sites, channel: int, classes: _Classes, labels: np.ndarray, smoothness: float
 ) -> np.ndarray:
-    from voxmix.model.restoration import smooth_within_regions
+    from voxmix.model.potts.restoration import smooth_within_regions
 
     volume, board = sites.volume, sites.board
     level = classes.means.astype(np.float32)[board.pack(labels) - 1]

@@ -10,10 +10,10 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
-from voxmix.model import skew_normal
 from voxmix.model.kmeans import members
 from voxmix.model.levels import fit_levels
-from voxmix.model.skew_normal import Fitter, Mixture
+from voxmix.model.mixtures import skew_normal
+from voxmix.model.mixtures.skew_normal import Fitter, Mixture
 
 _LEVELS = 1 << 14  # of the table from intensity to posteriors
 

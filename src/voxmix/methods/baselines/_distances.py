@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from voxmix.methods.baselines._voxels import Voxels
-from voxmix.model import gaussians
+from voxmix.model.mixtures import gaussians
 
 _TINY = 1e-30
 

@@ -8,7 +8,7 @@ import numpy as np
 from voxmix.methods._image import Image
 from voxmix.methods.baselines._smoothers import Smoother, window
 from voxmix.methods.baselines._voxels import Voxels
-from voxmix.model.blocks import FAINT, GAIN_LIMITS, Blocks
+from voxmix.model.mixtures.blocks import FAINT, GAIN_LIMITS, Blocks
 
 
 class Field(ABC):

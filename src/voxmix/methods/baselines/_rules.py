@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxmix.model.skew_normal import posteriors
+from voxmix.model.mixtures.skew_normal import posteriors
 
 
 class Shares(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from voxmix.model.blocks import Blocks
+from voxmix.model.mixtures.blocks import Blocks
 from voxmix.model.polynomial import PolynomialBasis
 
 Smoother = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]

@@ -11,10 +11,17 @@ from typing import Literal
 import numpy as np
 
 from voxmix.compute.threads import parallel_range
-from voxmix.model import gaussians
-from voxmix.model.blocks import FAINT, GAIN_LIMITS, Blocks, window_taps, with_margin, without_margin
 from voxmix.model.filters import separable_filter
-from voxmix.model.local_mixture_kernels import sum_features, update_weights, weight_costs
+from voxmix.model.mixtures import gaussians
+from voxmix.model.mixtures.blocks import (
+    FAINT,
+    GAIN_LIMITS,
+    Blocks,
+    window_taps,
+    with_margin,
+    without_margin,
+)
+from voxmix.model.mixtures.local_mixture_kernels import sum_features, update_weights, weight_costs
 
 _LEAST_PENALTY = 1e-6  # keeps a class defined in windows from which it is absent
 

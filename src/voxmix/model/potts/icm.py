@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxmix.model.chessboard import Chessboard
-from voxmix.model.limits import MeanLimits
-from voxmix.model.potts import Counts, Field, estimate_coupling
+from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.limits import MeanLimits
+from voxmix.model.potts.sweep import Counts, Field, estimate_coupling
 
 RIDGE = 1e-4  # added to the variances of standardised features
 _DECAY = 0.8

@@ -90,7 +90,7 @@ class Chessboard:
         return images
 
     def new_labels(self, at_sites: np.ndarray | int = 1) -> np.ndarray:
-        """A label array for `potts.sweep`. Read it back as `labels[board.cells]`."""
+        """A label array for `sweep.Field`. Read it back as `labels[board.cells]`."""
         labels = np.zeros(2 * self.odd_cells + VECTOR, np.uint8)
         labels[self.cells] = at_sites
         return labels

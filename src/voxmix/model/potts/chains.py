@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from voxmix.core.progress import track
-from voxmix.model.gibbs import Chain
-from voxmix.model.potts import Tally
+from voxmix.model.potts.gibbs import Chain
+from voxmix.model.potts.sweep import Tally
 
 RHAT_LIMIT = 1.1
 _RHAT_OF_DRIFT = 1.2  # below this, chance in a short run is the likelier cause

@@ -15,8 +15,8 @@ import numpy as np
 from voxmix.compute.jit import inline, kernel
 from voxmix.compute.scalar import exp, uniform
 from voxmix.compute.threads import parallel_range
-from voxmix.model.chessboard import BLOCK, VECTOR, Chessboard
 from voxmix.model.histogram import spread_sample
+from voxmix.model.potts.chessboard import BLOCK, VECTOR, Chessboard
 
 _KEEP, _BEST, _DRAW = range(3)
 _BLOCKS_A_TASK = 128

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from voxmix.model.chessboard import Chessboard
-from voxmix.model.limits import MeanLimits
-from voxmix.model.potts import Counts, Field, Tally
+from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.limits import MeanLimits
+from voxmix.model.potts.sweep import Counts, Field, Tally
 
 _METROPOLIS_STEPS = np.tile([30, 5, 2.4, 2.4], 3)  # in widths of the posterior
 

@@ -1,0 +1,1 @@
+"""Hidden Potts fields: one layout and one sweep, driven by ICM or by Gibbs sampling."""
