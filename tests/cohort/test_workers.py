@@ -71,7 +71,8 @@ def hold():
 
 def test_a_killed_worker_fails_one_scan_and_opens_no_port(unbroken, hold, voxmix):
     lock = hold("1")
-    with psutil.Popen([*BATCH, "out", "--workers", "1"]) as run:
+    with psutil.Popen([*BATCH, "out", "--workers", "1"], stderr=subprocess.PIPE) as run:
+        run.stderr.close()  # nor may a log that cannot be written stop the run
         worker = wait_for(lambda: holder_of("/1.lock", run.children()))
         assert not any(process.net_connections("inet") for process in (run, *run.children()))
         worker.kill()
@@ -93,17 +94,6 @@ def test_after_kill_9_no_worker_lingers_and_a_rerun_finishes(unbroken, hold, vox
     assert not Path("out/group.tsv").exists()
     assert voxmix("batch in --no-report -o out") == 0 and contents("out") == unbroken
     assert not list(Path("out").rglob("*unfinished*"))
-
-
-def test_a_closed_pipe_for_messages_does_not_hang_the_run(place):
-    place("in/a.nii.gz")
-    with subprocess.Popen([*BATCH, "out"], stderr=subprocess.PIPE) as run:
-        run.stderr.readline(), run.stderr.close()
-        try:
-            run.wait(200)
-        finally:
-            run.kill()
-    assert Path("out/a/result.json").exists()
 
 
 def test_a_full_disk_fails_the_scans_that_do_not_fit(unbroken, voxmix):

@@ -71,7 +71,8 @@ class LocalWorkers:
                     feed(pipe if pipe in processes else None)
                 yield item, outcome
         finally:
-            for process in processes.values():
+            for pipe, process in processes.items():
+                pipe.close()  # ends a worker even if a finaliser swallows the signal's exception
                 process.terminate()
             for process in processes.values():
                 process.join()
