@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from nibabel.affines import from_matvec
+from nibabel.eulerangles import euler2mat
 from scipy import ndimage
 
 from benchmarks import extraction
@@ -20,6 +21,9 @@ from voxmix.compute.threads import use_threads
 from voxmix.core.errors import InputError
 from voxmix.core.scan import Grid, Scan
 from voxmix.io.read import read_scan
+from voxmix.metrics import dice
+from voxmix.pipeline.inputs import read_inputs
+from voxmix.pipeline.prepare import prepare
 
 
 def scan_of(data, size=2.0):
@@ -27,7 +31,7 @@ def scan_of(data, size=2.0):
 
 
 def assert_extracts(head, least_tissue=0.985):
-    mask, source = find_brain(head.scan)
+    mask, source, _ = find_brain(head.scan)
     assert source == "extracted"
     assert mask[head.labels > 1].mean() > least_tissue
     assert mask[head.labels == 1].mean() > 0.65
@@ -71,6 +75,31 @@ def test_a_small_child_with_an_offset_and_stray_voxels():
     assert_extracts(replace(head, image=image, affine=np.diag([1.4, 1.4, 1.4, 1])))
 
 
+@pytest.mark.parametrize("kind", ["offset", "z-scored", "noisy air"])
+def test_padding_need_not_have_the_value_of_air(kind):
+    head = phantom_head()
+    image = {
+        "offset": head.image + 3 * head.level,
+        "z-scored": (head.image - head.level) / head.image.std(),
+        "noisy air": VARIANTS["noisy background"](head).image,
+    }[kind]
+    assert_extracts(replace(head, image=image).each(lambda array: np.pad(array, 12)))
+
+
+def test_the_brain_comes_from_the_t1_wherever_it_stands_and_lies():
+    t1, t2 = phantom_head("t1"), phantom_head("t2")
+    moved = replace(t1, affine=from_matvec(euler2mat(0.1, 0, -0.1), [6, -5, 4]) @ t1.affine)
+    subject = prepare(read_inputs([t2.scan, moved.scan], None, None, None, None, None, None))
+    found, expected = subject.frame.expand(subject.region), find_brain(t1.scan).mask
+    assert dice(found, expected) > 0.997 > dice(find_brain(t2.scan).mask, expected)
+
+
+def test_a_stripped_contrast_gives_the_mask_and_a_useless_one_is_passed_over():
+    t1, t2 = phantom_head("t1"), phantom_head("t2")
+    stripped = replace(t1, image=t1.image * t1.brain).scan
+    assert find_brain(not_heads()["slice"], t2.scan, stripped).scan is stripped
+
+
 def test_axis_order_and_threads_change_nothing():
     scan = phantom_head().scan
     flip = from_matvec(np.diag([1, -1, 1]), [0, scan.grid.shape[1] - 1, 0])[:, [2, 0, 1, 3]]
@@ -95,7 +124,7 @@ def test_stripped_brains_are_told_from_heads(contrast):
         np.where(head.brain, brain, np.nan),
         (brain - inside.mean()) / inside.std(),
     ):
-        mask, source = find_brain(scan_of(data))
+        mask, source, _ = find_brain(scan_of(data))
         assert source == "foreground" and mask.sum() == np.sum(data > np.nan_to_num(data.flat[0]))
     zeroed = defaced(head).image
     for data in (head.image, np.pad(head.image, 9), zeroed, zeroed[:, :, 55:56]):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxmix.brain.foreground import background_value, foreground
+from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 from voxmix.model.filters import blur
 from voxmix.model.sampling import Field
@@ -20,10 +22,12 @@ class Head:
 
     @classmethod
     def of(cls, scan: Scan) -> "Head":
-        fine = Field.of(scan).shrunk(1)
+        signal = foreground(scan.data)
+        frame = Frame.around(signal, scan.grid)  # padding would hide what the air is like
+        low, high = _range(frame.view(scan.data)[::3, ::3, ::3], background_value(scan.data))
+        box = np.where(frame.view(signal), frame.view(scan.data), low)
+        fine = Field(box, frame.affine).shrunk(1)
         data = fine.data
-        sample = data[::3, ::3, ::3]
-        low, high = np.percentile(sample[np.isfinite(sample)], [2, 99.5])
         np.fmin(np.fmax(data, low, out=data), high, out=data)
         data -= low
         data /= (high - low) or 1
@@ -36,6 +40,15 @@ class Head:
 def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
     """0 at `zero`, 1 at `one`, and level beyond them."""
     return np.clip((values - zero) / (one - zero), 0, 1)
+
+
+def _range(sample: np.ndarray, background: float | None) -> tuple[float, float]:
+    """The values of air and of fat. Padding stands for air only if it lies just under the rest."""
+    finite = sample[np.isfinite(sample)]
+    signal = finite[finite != background]
+    low, high = np.percentile(signal, [2, 99]).tolist() if signal.size else (0, 1)
+    is_air = background is not None and 0 < low - background < 0.3 * (high - low)
+    return float(background if is_air else low), high
 
 
 def _level(image: Field) -> np.ndarray:

@@ -58,10 +58,13 @@ class Shades:
         """True of T1 and FLAIR, where the brain's first edge is the cortex and not the skull."""
         return self.csf < 0.85 * self.cortex
 
+    @property
+    def is_t1(self) -> bool:
+        return self.dark_csf and self.cortex < 0.99
 
-def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray) -> Outline:
+
+def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray, shades: Shades) -> Outline:
     mesh, placed = atlas.mesh, transformed(pose, atlas.vertices)
-    shades = Shades.of(head, atlas, pose)
     vertices = placed
     for stage in (*_ROUGH_PASSES, _FINE_PASS):
         fine = stage is _FINE_PASS

@@ -47,10 +47,38 @@ def align_contrasts(scans: Sequence[Scan], reference: Scan, mask: np.ndarray) ->
     ]
 
 
+def carry_mask(mask: np.ndarray, scan: Scan, reference: Scan) -> np.ndarray:
+    """A mask of `scan`, moved to where that anatomy lies in `reference`."""
+    if scan is reference:
+        return mask
+    grid = reference.grid
+    marks, scan = (_placed(item, grid) for item in (replace(scan, data=mask), scan))
+    source = Field.of(marks)
+    motion, _ = find_motion(Target.of(Field.of(scan), source.data), Field.of(reference))
+    if motion is None and (same := same_voxels(marks, grid)) is not None:
+        return same
+    to_source = np.linalg.solve(
+        source.affine if motion is None else motion @ source.affine, grid.affine
+    )
+    carried = resample(source.data, to_source[:, [2, 1, 0, 3]], grid.shape[::-1]).T > 0.5
+    if not carried.any():
+        raise _apart(scan, reference)
+    return carried
+
+
+def _placed(scan: Scan, grid: Grid) -> Scan:
+    """Without both orientations, a scan can only be taken to lie on `grid`."""
+    known = scan.grid.oriented and grid.oriented
+    return scan if known else replace(scan, data=on_grid(scan, grid), grid=grid)
+
+
+def _apart(scan: Scan, reference: Scan) -> InputError:
+    return InputError(f"{scan.name}: does not overlap {reference.name}. Check its header.")
+
+
 def _align(scan: Scan, reference: Scan, mask: np.ndarray, target: Target) -> Aligned:
     grid, log = reference.grid, logging.getLogger("voxmix")
-    if not (scan.grid.oriented and grid.oriented):  # only the shapes can be compared
-        scan = replace(scan, data=on_grid(scan, grid), grid=grid)
+    scan = _placed(scan, grid)
     motion, match = find_motion(target, Field.of(scan))
     if motion is not None:
         shift = np.linalg.norm(transformed(motion, target.centre) - target.centre)
@@ -64,7 +92,7 @@ def _align(scan: Scan, reference: Scan, mask: np.ndarray, target: Target) -> Ali
     if data is None:
         data = _resampled(scan, grid, np.eye(4) if motion is None else motion, mask)
         if not np.isfinite(data[mask]).any():
-            raise InputError(f"{scan.name}: does not overlap {reference.name}. Check its header.")
+            raise _apart(scan, reference)
     return Aligned(replace(scan, data=data, grid=grid), motion)
 
 

@@ -12,7 +12,7 @@ from voxmix.core.frame import Frame
 from voxmix.core.result import TISSUES, Input, MaskSource
 from voxmix.core.scan import Scan
 from voxmix.core.volume import Volume
-from voxmix.pipeline.align import align_contrasts, finest
+from voxmix.pipeline.align import align_contrasts, carry_mask, finest
 from voxmix.pipeline.guides import marked_voxels, prior_maps, starting_labels
 from voxmix.pipeline.inputs import Inputs
 from voxmix.pipeline.intensities import condition, refuse_featureless
@@ -117,7 +117,8 @@ def _choose_mask(inputs: Inputs, reference: Scan, brain: bool) -> tuple[np.ndarr
     if inputs.mask_nonzero:
         return np.abs(reference.data) > 0, "foreground"
     if brain:
-        return find_brain(reference)
+        found = find_brain(reference, *(scan for scan in inputs.images if scan is not reference))
+        return carry_mask(found.mask, found.scan, reference), found.source
     return np.ones(reference.grid.shape, bool, order="F"), "whole image"
 
 
