@@ -1,4 +1,4 @@
-"""What the skew-normal mixture and FLGMM take from the anatomy in brain mode."""
+"""What the published methods take from the anatomy in brain mode."""
 
 import numpy as np
 import pytest
@@ -20,3 +20,10 @@ def test_a_bright_vessel_does_not_fall_in_the_tail_of_a_wide_class():
     image, vessel = head().images["t1"].copy(), np.s_[30, 40:60, 40]
     image[vessel] = 1500
     assert np.all(segment_head("skew-normal", image).labels[vessel] == 3)
+
+
+def test_fusion_restores_a_vessel_that_it_leaves_out_of_its_classes():
+    image, vessel = head().images["t1"].copy(), np.s_[30, 40:60, 40]
+    image[vessel] = 1400
+    result = segment_head("fusion", image, parameters={"noise_sd": 1}, bias=False)
+    np.testing.assert_allclose(result.images["restored"][vessel], 1400, rtol=0.02)

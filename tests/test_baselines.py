@@ -72,7 +72,9 @@ def test_neighbour_moments_count_the_mask_only():
     random = np.random.default_rng(0)
     mask = random.random((4, 5, 6)) < 0.8
     box, ring = random.random(mask.shape, np.float32) * mask, np.arange(27).reshape(3, 3, 3) != 13
-    for found, twin in zip(neighbour_moments(box, mask), (np.nanmean, np.nanvar), strict=True):
+    for found, twin in zip(
+        neighbour_moments(box, mask, (2, 2, 2)), (np.nanmean, np.nanvar), strict=True
+    ):
         holed = np.where(mask, box, np.nan)
         expected = generic_filter(holed, twin, footprint=ring, mode="constant", cval=np.nan)
         np.testing.assert_allclose(found[mask.ravel()], expected[mask], atol=1e-5)
@@ -119,3 +121,18 @@ def test_the_methods_command(capsys):
     assert "--as-published sets: fuzzifier=1.1 " in shown
     assert "Bezdek" in shown
     assert main(["methods", "fcn"]) == 2
+
+
+def test_neighbours_in_a_thick_slice_count_for_less():
+    box = np.zeros((3, 3, 3), np.float32)
+    box[0, 1, 1] = 1
+    mean, _ = neighbour_moments(box, np.ones(box.shape, bool), (4, 1, 1))
+    assert mean[13] == pytest.approx(0.25 / (8 + 18 * 0.25))
+
+
+@pytest.mark.parametrize("name", ["bcfcm", "sfkfcm", "wells", "van-leemput"])
+def test_a_nearly_black_background_stays_one_class_in_the_log(name):
+    truth = np.pad(1 + sum(np.indices((60, 60)) // 10) % 3, 25)
+    image = np.abs(np.random.default_rng(0).normal(np.array([0, 60, 120, 190])[truth], 3))
+    labels = voxmix.segment(image.round(), method=name, classes=4).labels
+    assert np.mean(labels == truth + 1) > 0.95

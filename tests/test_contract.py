@@ -160,3 +160,19 @@ def test_every_number_has_limits_that_refuse_nonsense(name):
     for item in dataclasses.fields(method.parameters):
         with pytest.raises(voxmix.InputError, match=item.name):
             method.configure({item.name: -3})
+
+
+@pytest.mark.parametrize("name", having("multichannel"))
+def test_where_one_contrast_is_missing_the_other_decides(name):
+    cut = head().images["t2"].copy()
+    cut[:44] = np.nan
+    labels = segment_head(name, [head().images["t1"], cut]).labels
+    assert lowest_dice(labels[:44], head().labels[:44]) > 0.75
+
+
+@generic
+def test_a_faint_pattern_on_a_bright_ground_is_not_taken_for_bias(name):
+    radius = np.hypot(*np.mgrid[-50:50, -50:50])
+    truth = 1 + (radius < 40) + (radius < 20)
+    image = np.random.default_rng(0).normal(30_000 + 50 * truth, 8)
+    assert lowest_dice(voxmix.segment(image, method=name, classes=3).labels, truth) > 0.9

@@ -197,9 +197,9 @@ def test_a_constant_image_is_refused(name):
         run(name, volume)
 
 
-def test_an_empty_class_or_an_early_stop_is_reported():
+def test_too_many_classes_or_an_early_stop_is_reported():
     volume = rings()[0]
-    assert "empty" in run("icm", replace(volume, classes=12), beta=5).failure
+    assert "merged" in run("icm", replace(volume, classes=12), beta=5).failure
     assert not run("wavelet-mrf", volume, max_iterations=3).converged
 
 
@@ -216,3 +216,21 @@ def test_seeding_starts_at_the_peak_and_roulette_resists_an_outlier():
 def test_rician_noise_has_its_second_moment():
     noisy = with_rician_noise(np.full(100_000, 3.0), 2, np.random.default_rng(0))
     assert np.mean(noisy**2) == pytest.approx(3**2 + 2 * 2**2, rel=0.01)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "fusion"])
+def test_a_fading_rim_does_not_drown_two_close_tissues(name):
+    rows, columns = np.indices((1, 96, 96))[1:]
+    truth = np.where(rows < 16, 1, 2 + columns // 4 % 2)
+    image = np.random.default_rng(0).normal(np.array([0, 180, 125, 140])[truth], 2)
+    image[:, 88:] *= np.linspace(1, 0, 8)[:, None]
+    anchors = tuple(np.flatnonzero((truth == k) & (rows < 88)) for k in (1, 2, 3))
+    anatomy = Anatomy(anchors, (0, 1, 2), np.array([2.0]))
+    fit = run(name, Volume(np.float32([image]), truth > 0, anatomy=anatomy))
+    assert np.mean((fit.labels == truth)[:, :88]) > 0.97
+
+
+def test_shrinking_helps_in_heavy_noise():
+    volume, truth = rings((40, 40, 40), noise=45)
+    plain, shrunk = (accuracy(run("wavelet-mrf", volume, shrink=s), truth) for s in (False, True))
+    assert shrunk > plain

@@ -1,6 +1,5 @@
-"""What the mixture and clustering methods share: one intensity scale, the start and the result."""
+"""What the mixture and clustering methods share: one intensity scale and the start."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -8,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from voxmix.compute.threads import parallel_range
-from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
+from voxmix.methods._gaps import without_gaps
 from voxmix.model.histogram import Histogram, histogram, spread_sample
 from voxmix.model.kmeans import kmeans, members
 from voxmix.model.mixtures.blocks import Blocks
@@ -18,7 +17,6 @@ from voxmix.model.mixtures.blocks import Blocks
 SPREAD = 255.0
 _SAMPLE = 30_000
 _CHUNK = 1 << 15
-_MERGED = 0.02  # the Bhattacharyya distance of like Gaussians 0.4 s.d. apart
 
 
 class Image:
@@ -28,14 +26,14 @@ class Image:
     """
 
     def __init__(self, volume: Volume, bins: int = 1024) -> None:
+        volume = without_gaps(volume)
         self.volume, self.bins = volume, bins
         self.voxels = np.flatnonzero(volume.mask)
         self.sample = spread_sample(self.voxels, _SAMPLE)
         self._flat = volume.data.reshape(len(volume.data), -1)
         low, high = np.array([self._bulk(channel) for channel in self._flat]).T
-        self.units = (
-            np.where(high > low, high - low, SPREAD) / SPREAD
-        )  # of the input, per unit here
+        spans = np.where(high > low, high - low, SPREAD)
+        self.units = spans / SPREAD  # of the input, per unit here
         self.top = np.maximum(high / self.units, SPREAD)
 
     def _bulk(self, channel: np.ndarray) -> np.ndarray:
@@ -76,9 +74,6 @@ class Image:
 
     def _given_start(self, labels: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
         groups = [self.voxels[labels == label + 1] for label in range(classes)]
-        for label, voxels in enumerate(groups, 1):
-            if not len(voxels):
-                raise InputError(f"--init: no voxel of the mask has label {label} of 1..{classes}.")
         samples = [spread_sample(voxels, _SAMPLE) for voxels in groups]
         lengths = np.array([len(sample) for sample in samples])
         counts = np.array([len(voxels) for voxels in groups]) / lengths
@@ -103,19 +98,6 @@ class Image:
         parallel_range(fill, len(self.voxels), step=_CHUNK)
         return maps.reshape(classes, *self.volume.mask.shape)
 
-    def labels(self, maps: np.ndarray) -> np.ndarray:
-        """The largest map of each voxel, from 1; the first on a tie."""
-        labels = self.volume.mask.astype(np.uint8)
-
-        def fill(start: int, stop: int) -> None:
-            part, best = labels[start:stop], maps[0, start:stop].copy()
-            for label, values in enumerate(maps[1:, start:stop], 2):
-                np.maximum(part, (values > best) * np.uint8(label), out=part)
-                np.maximum(best, values, out=best)
-
-        parallel_range(fill, len(labels))
-        return labels
-
     def with_bias(self, fit: Fit, blocks: Blocks, gains: np.ndarray) -> Fit:
         """The fit with a (C, blocks) multiplicative field joined to its bias, if one is wanted."""
         if not self.volume.estimate_bias:
@@ -127,32 +109,3 @@ class Image:
         bias /= level.astype(np.float32)[:, None, None, None]
         np.copyto(bias, 1, where=~self.volume.mask)
         return replace(fit, bias=bias, means=fit.means * level)
-
-    def judged(self, fit: Fit) -> Fit:
-        """The fit, marked as failed if it has fewer distinct classes than it should."""
-        classes = len(fit.maps)
-        advice = "Try fewer classes, other starting labels or, if it has one, a lower fuzzifier."
-        if merged := self._merged(fit):
-            return replace(fit, failure=f"{merged} of the {classes} classes merged. {advice}")
-        if empty := sum(not np.any(fit.labels == label + 1) for label in range(classes)):
-            return replace(fit, failure=f"{empty} of the {classes} classes ended empty. {advice}")
-        return fit
-
-    def _merged(self, fit: Fit) -> int:
-        """How many classes have the same mean and spread as another."""
-        values = self.at(self.sample).astype(np.float64)
-        if fit.bias is not None:
-            values /= fit.bias.reshape(len(values), -1)[:, self.sample]
-        weights = fit.maps.reshape(len(fit.maps), -1)[:, self.sample].astype(np.float64)
-        weights = weights[weights.sum(axis=1) > 0.5]
-        weights /= weights.sum(axis=1, keepdims=True)
-        means = weights @ values.T
-        variances = weights @ values.T**2 - means**2 + 1
-        merged: set[int] = set()
-        for pair in itertools.combinations(range(len(means)), 2):
-            (first, second), spreads = means[list(pair)], variances[list(pair)]
-            pooled = spreads.mean(axis=0)
-            apart = (first - second) ** 2 / pooled / 8 + np.log(pooled**2 / spreads.prod(0)) / 4
-            if apart.sum() < _MERGED:
-                merged.update(pair)
-        return len(merged)

@@ -10,7 +10,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of, known_voxels
+from voxmix.methods._sites import Sites, board_of
 from voxmix.model.kmeans import kmeans
 from voxmix.model.potts.chessboard import Chessboard
 from voxmix.model.potts.fill import fill_from_nearest
@@ -61,8 +61,8 @@ def icm_board(volume: Volume) -> Chessboard:
 def filled_images(volume: Volume) -> list[np.ndarray]:
     """The channels, extended outwards so that the background does not bleed into filters."""
     return [
-        fill_from_nearest(image, known_voxels(volume, channel), volume.spacing)
-        for channel, image in enumerate(volume.data)
+        fill_from_nearest(image, known, volume.spacing)
+        for image, known in zip(volume.data, volume.present, strict=True)
     ]
 
 
@@ -73,6 +73,7 @@ def coarse_to_fine(
     outcomes, previous = [], None
     for sites, extra_weight in track(scales, "Scales", count):
         anchors = sites.anchors() if parameters.anchored else None
+        sites.clip_to(anchors)
         if previous is None:
             centres = _starting_centres(sites, anchors, parameters, np.random.default_rng(seed))
             labels = sites.starting_labels(centres)

@@ -10,6 +10,8 @@ import numpy as np
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
+from voxmix.methods._gaps import complete_voxels
+from voxmix.methods._outcome import judged, labels_of
 from voxmix.model.histogram import spread_sample
 from voxmix.model.potts.chessboard import Chessboard
 from voxmix.model.potts.limits import MeanLimits
@@ -18,10 +20,7 @@ from voxmix.model.potts.sweep import Field
 
 _SAMPLE = 10_000
 _MOST_DRIFT = 0.2  # of the way to the next tissue: what partly filled voxels can explain
-
-
-def known_voxels(volume: Volume, channel: int) -> np.ndarray:
-    return volume.mask if volume.missing is None else volume.mask & ~volume.missing[channel]
+_OUTLYING = 3  # standard deviations of a pure tissue
 
 
 def board_of(volume: Volume, diagonals: bool) -> Chessboard:
@@ -29,10 +28,7 @@ def board_of(volume: Volume, diagonals: bool) -> Chessboard:
     missing = volume.missing
     if missing is None:
         missing = np.zeros((len(volume.data), 1, 1, 1), bool)
-    board = Chessboard(volume.mask, volume.spacing, missing, diagonals)
-    if not board.observed[0].all():
-        raise InputError("No voxel of the mask has data in every image. Leave an image out.")
-    return board
+    return Chessboard(volume.mask, volume.spacing, missing, diagonals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +62,7 @@ class Sites:
                 spreads[index] if spreads[index] > 1e-5 * spreads[channel] else np.inf
             )
         sites = cls(volume, board, features, centres, spreads)
-        distinct = len(np.unique(sites.sample(np.arange(len(board))), axis=0))
+        distinct = len(np.unique(sites.sample(sites.complete()), axis=0))
         if distinct < sites.classes:
             raise InputError(
                 f"Found only {distinct} distinct values for {sites.classes} classes. Ask for fewer."
@@ -84,11 +80,12 @@ class Sites:
 
     def complete(self, among: np.ndarray | None = None) -> np.ndarray:
         """Which sites have every channel, and are among the given voxels of the box."""
-        chosen = np.full(self.volume.mask.shape, among is None)
-        if among is not None:
-            chosen.put(among, True)
-        if self.volume.missing is not None:
-            chosen &= ~self.volume.missing.any(axis=0)
+        chosen = complete_voxels(self.volume)
+        if among is None:
+            return np.flatnonzero(self.board.pack(chosen))
+        wanted = np.zeros_like(chosen)
+        wanted.put(among, True)
+        chosen &= wanted
         return np.flatnonzero(self.board.pack(chosen))
 
     def sample(self, sites: np.ndarray) -> np.ndarray:
@@ -103,6 +100,19 @@ class Sites:
             return None
         found = [self.sample(self.complete(voxels)) for voxels in anatomy.anchors]
         return found if all(map(len, found)) else None
+
+    def clip_to(self, anchors: list[np.ndarray] | None) -> None:
+        """Cut off intensities that no mixture of the pure tissues has.
+
+        Vessels and a rim that fades to 0 would widen every class, until the prior drowned the data.
+        """
+        if anchors is None:
+            return
+        pure = np.array([np.median(values, axis=0) for values in anchors])
+        reach = _OUTLYING * np.max([values.std(axis=0) for values in anchors], axis=0)
+        ends = np.float32([pure.min(axis=0) - reach, pure.max(axis=0) + reach])
+        intensities = self.features[1 : 1 + self.channels]
+        np.clip(intensities, *ends[:, :, None], out=intensities)
 
     def mean_limits(self, anchors: list[np.ndarray] | None) -> MeanLimits:
         """Keep each class between its pure tissue and a little way towards those that it touches.
@@ -154,17 +164,6 @@ class Sites:
 
     def fit(self, posteriors: np.ndarray, means: np.ndarray, **details: Any) -> Fit:
         """The result for posteriors (K, sites) and standardised means."""
-        labels, best = np.ones(len(self.board), np.uint8), posteriors[0]
-        for k in range(1, len(posteriors)):
-            np.maximum(labels, (posteriors[k] > best) * np.uint8(k + 1), out=labels)
-            best = np.maximum(best, posteriors[k])
-        empty = sum(not (labels == k + 1).any() for k in range(len(posteriors)))
-        failure = f"{empty} of the {len(posteriors)} classes ended up empty. Try fewer classes."
-        return Fit(
-            maps=self.board.unpack(posteriors),
-            labels=self.board.unpack(labels[None])[0],
-            kind="posteriors",
-            means=self.in_units(means),
-            failure=failure if empty else None,
-            **details,
-        )
+        maps = self.board.unpack(posteriors)
+        labels = labels_of(maps, self.volume.mask)
+        return judged(Fit(maps, labels, "posteriors", self.in_units(means), **details), self.volume)

@@ -10,6 +10,7 @@ from voxmix.core.method import Method, parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
+from voxmix.methods._outcome import judged, labels_of
 from voxmix.methods.baselines import clic, fcm, gmm, kmeans
 from voxmix.methods.baselines._clustering import Fuzzy, Stopping
 from voxmix.model.kmeans import members
@@ -80,7 +81,7 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
     maps = mixture.memberships()
     result = Fit(
         maps,
-        image.labels(maps),
+        labels_of(maps, volume.mask),
         "memberships",
         mixture.centres * image.units,
         converged,
@@ -92,7 +93,7 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
         images = {"stage-1-corrected": image.volume.data[0]}
         labels = {name: stage.labels for name, stage in stages.items()}
         result = replace(result, images=images, label_images=labels)
-    return Image(volume).judged(image.with_bias(result, blocks, mixture.gains))
+    return judged(image.with_bias(result, blocks, mixture.gains), volume)
 
 
 def _settings(volume: Volume, blocks: Blocks, parameters: Parameters, anchored: bool) -> Settings:
@@ -137,7 +138,7 @@ def _pure_tissues(volume: Volume) -> Fit:
     values, counts = image.summary
     groups = members(values.T, pure) * counts + 1e-12
     means = groups @ values.T / groups.sum(axis=1, keepdims=True)
-    return Fit(maps, image.labels(maps), "memberships", means * image.units, bias=bias)
+    return Fit(maps, labels_of(maps, volume.mask), "memberships", means * image.units, bias=bias)
 
 
 def _corrected(volume: Volume, bias: np.ndarray | None) -> Volume:

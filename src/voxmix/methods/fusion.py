@@ -1,7 +1,7 @@
 """Bayesian fusion: one labelling for several images, each restored, with its uncertainty."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from scipy.special import entr
@@ -10,7 +10,7 @@ from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of, known_voxels
+from voxmix.methods._sites import Sites, board_of
 from voxmix.model.kmeans import kmeans
 from voxmix.model.noise import noise_level
 from voxmix.model.potts.chains import RHAT_LIMIT, Run, run_chains
@@ -50,14 +50,23 @@ class Parameters:
 def fit(volume: Volume, parameters: Parameters) -> Fit:
     if parameters.noise == "sample" and parameters.sampler == "collapsed":
         raise InputError("The collapsed sampler needs noise=fixed. Add --set sampler=paper.")
+    result = _sample(volume, parameters)  # the chains' memory is free again after this
+    for channel in range(len(volume.data)):
+        name = f"restored-{channel + 1}" if channel else "restored"
+        result.images[name] = _restored(volume, result, channel, parameters.smoothness)
+    return result
+
+
+def _sample(volume: Volume, parameters: Parameters) -> Fit:
     sites = Sites.of(volume, board_of(volume, diagonals=False), volume.data, len(volume.data))
     chains = _start_chains(sites, parameters)
     run = run_chains(chains, parameters.burn_in, parameters.sweeps, parameters.max_sweeps)
-    return _summarise(sites, run, parameters.smoothness)
+    return _summarise(sites, run)
 
 
 def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
     anchors = sites.anchors() if parameters.anchored else None
+    sites.clip_to(anchors)
     beta = parameters.beta
     model = Model(
         beta=_TOTAL_PULL / sites.board.weights.sum() if beta is None else beta,
@@ -78,8 +87,8 @@ def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
 def _noise_variances(sites: Sites, given: float | None) -> np.ndarray:
     volume = sites.volume
     levels = [
-        given or noise_level(image, known_voxels(volume, channel))
-        for channel, image in enumerate(volume.data)
+        given or noise_level(image, known)
+        for image, known in zip(volume.data, volume.present, strict=True)
     ]
     return np.maximum(np.square(levels / sites.spreads), 1e-6)
 
@@ -100,7 +109,7 @@ def _starting_centres(
     return min(tries, key=lambda centres: squared_gaps(points, centres).sum())
 
 
-def _summarise(sites: Sites, run: Run, smoothness: float) -> Fit:
+def _summarise(sites: Sites, run: Run) -> Fit:
     posteriors, traces = run.finish(), run.traces()
     means, noise = traces["means"].mean(axis=(0, 1)), traces["noise"].mean(axis=(0, 1))
     totals = np.exp(traces["log_variances"]).mean(axis=(0, 1))
@@ -126,49 +135,22 @@ def _summarise(sites: Sites, run: Run, smoothness: float) -> Fit:
     )
     entropy = np.reshape(sum(map(entr, posteriors)), (1, -1))
     result.images["uncertainty"] = sites.board.unpack(entropy)[0]
-    for channel in range(sites.channels):
-        classes = _Classes(means[:, channel], totals[:, channel], noise[channel])
-        if smoothness:
-            row = _smoothed(sites, channel, classes, result.labels, smoothness)
-        else:
-            row = _shrunk(sites, channel, classes, posteriors)
-        row *= np.float32(sites.spreads[channel])
-        row += np.float32(sites.centres[channel])
-        name = f"restored-{channel + 1}" if channel else "restored"
-        result.images[name] = sites.board.unpack(row[None])[0]
     return result
 
 
-class _Classes(NamedTuple):
-    """Posterior means of one image's parameters."""
-
-    means: np.ndarray
-    totals: np.ndarray
-    noise: float
-
-
-def _shrunk(sites: Sites, channel: int, classes: _Classes, posteriors: np.ndarray) -> np.ndarray:
-    known = sites.board.pack(known_voxels(sites.volume, channel))
-    trust = 1 - classes.noise / classes.totals
-    return restored_image(sites.features[1 + channel], known, posteriors, classes.means, trust)
-
-
-def _smoothed(
-    sites: Sites, channel: int, classes: _Classes, labels: np.ndarray, smoothness: float
-) -> np.ndarray:
+def _restored(volume: Volume, fit: Fit, channel: int, smoothness: float) -> np.ndarray:
+    image, known, means = volume.data[channel], volume.present[channel], fit.means[:, channel]
+    noise = fit.model["noise_sd"][channel] ** 2
+    totals = fit.per_class["standard_deviations"][:, channel] ** 2
+    if not smoothness:
+        return restored_image(image, known, fit.maps, means, 1 - noise / totals)
     from voxmix.model.potts.restoration import smooth_within_regions
 
-    volume, board = sites.volume, sites.board
-    level = classes.means.astype(np.float32)[board.pack(labels) - 1]
-    field = smooth_within_regions(
-        board.unpack((sites.features[1 + channel] - level)[None])[0],
-        labels,
-        classes.totals - classes.noise,
-        known_voxels(volume, channel) / np.float32(classes.noise),
-        smoothness,
-        volume.spacing,
+    level = np.pad(means, (1, 0)).astype(np.float32)[fit.labels]
+    variances, precision = totals / noise - 1, known.astype(np.float32)  # in units of the noise
+    return level + smooth_within_regions(
+        image - level, fit.labels, variances, precision, smoothness, volume.spacing
     )
-    return level + board.pack(field)
 
 
 METHOD = Method(

@@ -10,6 +10,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
+from voxmix.methods._outcome import judged, labels_of
 from voxmix.model.kmeans import members
 from voxmix.model.levels import fit_levels
 from voxmix.model.mixtures import skew_normal
@@ -55,7 +56,7 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
     mixture = estimate.mixture
 
     maps = _posteriors(image, mixture, parameters.labelling == "density", anchored is not None)
-    labels, means = image.labels(maps), (mixture.means * unit).astype(np.float32)
+    labels, means = labels_of(maps, volume.mask), (mixture.means * unit).astype(np.float32)
     hard = parameters.reconstruction == "hard"
     reconstructed = np.pad(means, (1, 0))[labels] if hard else np.tensordot(means, maps, 1)
     result = Fit(
@@ -74,7 +75,7 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
         },
         model=model | {"log_likelihood": np.array(estimate.trace) - np.log(unit)},
     )
-    return image.judged(result)
+    return judged(result, volume)
 
 
 def _count(image: Image, parameters: Parameters) -> tuple[int, dict[str, Any]]:

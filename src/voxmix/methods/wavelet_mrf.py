@@ -19,6 +19,9 @@ from voxmix.methods._scales import (
     icm_board,
 )
 from voxmix.methods._sites import Sites
+from voxmix.model.noise import noise_level
+
+_HEAVY_NOISE = 0.5  # of an image's s.d.; with less, shrinking would blur more than it cleans
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Parameters(PyramidParameters):
     fine_weight: float = parameter(
         0.25, "the same at the image's own scale", at_least=0, at_most=1000
     )
+    shrink: bool = parameter(True, "in 3D, damp the finest detail where it is mostly noise")
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
@@ -64,7 +68,21 @@ def _scales(volume: Volume, levels: int, parameters: Parameters) -> Iterator[tup
         count = len(images) * (1 + details)
         sites = Sites.of(volume, board, itertools.chain(coarser, bands), count)
         yield sites, parameters.coarse_weight
+    if parameters.shrink and levels and ndim == 3:  # in a slice, too much noise is left in `low`
+        for channel, (image, low) in enumerate(zip(images, coarser, strict=True)):
+            spread = finest.spreads[channel]
+            noise = noise_level(volume.data[channel], volume.present[channel])
+            power = min(noise / spread / _HEAVY_NOISE, 1) ** 2 * noise**2
+            finest.features[1 + channel] = board.pack(_shrunk(image, low, power)) / spread
     yield finest, parameters.fine_weight
+
+
+def _shrunk(image: np.ndarray, low: np.ndarray, noise_power: float) -> np.ndarray:
+    """The first level's detail, scaled by the local Wiener gain."""
+    power = np.square(wavelets.detail_strength(image, low, 1))
+    noise = np.float32(noise_power)
+    share = np.divide(noise, power, out=np.ones_like(power), where=power > noise)
+    return image - share * (image - low)
 
 
 METHOD = Method(
@@ -78,6 +96,6 @@ METHOD = Method(
     ),
     Parameters,
     fit,
-    published=PUBLISHED | {"levels": 2, "fine_weight": 1.0},
+    published=PUBLISHED | {"levels": 2, "fine_weight": 1.0, "shrink": False},
     multichannel=True,
 )

@@ -8,6 +8,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.methods._image import SPREAD, Image
+from voxmix.methods._outcome import judged, labels_of
 from voxmix.methods.baselines._distances import Classes, Gaussians
 from voxmix.methods.baselines._fields import Field
 from voxmix.methods.baselines._rules import Rule, bayes
@@ -56,8 +57,8 @@ class Clustering:
         classes.begin(Voxels(self._encoded(values)), weights)
         self._near = None
         if classes.uses_neighbours:
-            mask = image.volume.mask
-            self._near = neighbour_moments(self._encoded(image.box()[0]) * mask, mask)
+            mask, spacing = image.volume.mask, image.volume.spacing
+            self._near = neighbour_moments(self._encoded(image.box()[0]) * mask, mask, spacing)
         if field or self._near:
             sample = spread_sample(image.voxels, _MOST_VOXELS)
             self.voxels = replace(self._at(sample), counts=len(image.voxels) / len(sample))
@@ -95,7 +96,7 @@ class Clustering:
         image, classes, field, maps = self.image, self.classes, self.field, self.maps()
         fit = Fit(
             maps,
-            image.labels(maps),
+            labels_of(maps, image.volume.mask),
             "posteriors" if self.rule is bayes else "memberships",
             (field.decode(classes.centres) if field else classes.centres) * image.units,
             self.converged,
@@ -107,7 +108,7 @@ class Clustering:
         elif isinstance(classes, Gaussians):
             covariances = classes.covariances.T * np.outer(image.units, image.units)
             fit = replace(fit, per_class={"weights": classes.weights, "covariances": covariances})
-        return image.judged(fit)
+        return judged(fit, image.volume)
 
     def _encoded(self, intensities: np.ndarray) -> np.ndarray:
         return self.field.encode(intensities) if self.field else intensities

@@ -93,7 +93,7 @@ class LogOffset(Field):
         self.offsets = np.zeros(len(blocks))
 
     def encode(self, intensities: np.ndarray) -> np.ndarray:
-        return self.top * np.log(np.maximum(intensities, 1) / self.top)
+        return self.top * np.log(np.maximum(intensities, FAINT) / self.top)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         return self.top * np.exp(values / self.top)

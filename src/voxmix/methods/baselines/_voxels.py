@@ -20,14 +20,17 @@ class Voxels:
     gain_variance: np.ndarray | float = 0.0  # within the window
 
 
-def neighbour_moments(box: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def neighbour_moments(
+    box: np.ndarray, mask: np.ndarray, spacing: tuple[float, ...]
+) -> tuple[np.ndarray, np.ndarray]:
     """Flat mean and variance of the 26 (2D: 8) neighbours in the mask, for a box that is 0 outside.
 
-    A voxel without neighbours stands in for them.
+    Those along a coarser axis count for less. A voxel without neighbours stands in for them.
     """
-    taps = [np.ones(3 if length > 1 else 1) for length in mask.shape]
+    sides = np.where(np.array(mask.shape) > 1, spacing, np.inf)
+    taps = [np.array([near, 1, near] if near else [1]) for near in sides.min() / sides]
     counts = window_sums(mask, taps) - mask
-    alone = counts < 0.5
+    alone = counts < 1e-3
     mean, square = (
         np.where(alone, power, (window_sums(power, taps) - power) / (counts + alone))
         for power in (box, box * box)

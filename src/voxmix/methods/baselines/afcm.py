@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
+from voxmix.methods._image import SPREAD, Image
 from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Fuzzy
 from voxmix.methods.baselines._distances import Squares
 from voxmix.methods.baselines._fields import Gain
@@ -22,9 +22,10 @@ class Parameters(Fuzzy):
 def fit(volume: Volume, parameters: Parameters) -> Fit:
     image = Image(volume)
     blocks = image.blocks(None, WINDOW_MM)
-    field = Gain(
-        image, blocks, penalised(blocks, parameters.slope_penalty, parameters.bend_penalty)
-    )
+    # A gain moves intensities in proportion to their level, however small their range.
+    level = (image.top[0] / SPREAD) ** 2
+    smoother = penalised(blocks, level * parameters.slope_penalty, level * parameters.bend_penalty)
+    field = Gain(image, blocks, smoother)
     return Clustering(image, Squares(), fuzzy(parameters.fuzzifier), field).run(parameters).result()
 
 

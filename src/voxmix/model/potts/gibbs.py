@@ -150,16 +150,16 @@ def restored_image(
     means: np.ndarray,
     trust: np.ndarray,
 ) -> np.ndarray:
-    """The mean of f at each site: in class k, `trust[k]` of the way from its mean to the image.
+    """The mean of f at each voxel: in class k, `trust[k]` of the way from its mean to the image.
 
     `trust` is the class's share of the total variance. It counts only where the image is known.
     """
     means, trust = means.astype(np.float32), trust.astype(np.float32)
-    restored = trust @ posteriors
+    restored = np.tensordot(trust, posteriors, 1)
     restored *= image
-    restored -= (trust * means) @ posteriors
+    restored -= np.tensordot(trust * means, posteriors, 1)
     restored *= known
-    restored += means @ posteriors
+    restored += np.tensordot(means, posteriors, 1)
     return restored
 
 
