@@ -41,8 +41,9 @@ def read_images(volume: Volume, contrasts: list[str | None]) -> list[Reading]:
 
 def anatomy_of(readings: list[Reading]) -> Anatomy:
     """The anchors of the image that shows the tissues best."""
-    best = max(readings, key=lambda reading: reading.merit)
-    return Anatomy(best.anchors, (0, 1, 2), np.array([reading.noise for reading in readings]))
+    best = int(np.argmax([reading.merit for reading in readings]))
+    noise = np.array([reading.noise for reading in readings])
+    return Anatomy(readings[best].anchors, (0, 1, 2), noise, best)
 
 
 def tissue_order(fit: Fit, anatomy: Anatomy) -> np.ndarray:
@@ -117,8 +118,8 @@ class _Image:
         else:
             white = quantile(level[self.flattest(inner, 0.25)], 0.85)
             grey = min(cortex, white - 0.1)
-        nearest = np.abs(level - np.float32([[-1], [grey], [white]])).argmin(axis=0)
-        chosen = (
+        nearest = np.abs(level - np.array([[-1], [grey], [white]], np.float32)).argmin(axis=0)
+        found = (
             self.ventricles(level, inner),
             self.flattest((nearest == 1) & self.shell(0, 0.6), 0.3),
             self.flattest((nearest == 2) & inner, 0.3),
@@ -126,15 +127,16 @@ class _Image:
         # A class that no point is nearest to gets the closest ones; the checks will then fail.
         chosen = tuple(
             points if points.any() else np.abs(level - at) == np.abs(level - at).min()
-            for points, at in zip(chosen, (-1, grey, white), strict=True)
+            for points, at in zip(found, (-1, grey, white), strict=True)
         )
         levels = [_median(self.values[points]) for points in chosen]
         merit = np.abs(np.diff(levels)).min() / (_median(self.roughness[core]) or 1.0)
+        # Thick slices look even and so score well; an adult T1 is nearly always the better guide.
         return Reading(
             tuple(self.voxels[points] for points in chosen),
             contrast or self.name(bright, folded, levels),
             found_bright,
-            float(merit) * (0.25 if folded else 1) * len(self.values),
+            float(merit) * (0.25 if folded else 1 if bright else 4) * len(self.values),
             noise_level(self.image, self.mask),
         )
 

@@ -158,9 +158,8 @@ def _shape(lattice: Lattice) -> Check:
 def _field_of_view(mask: np.ndarray) -> Check:
     """A whole brain touches its bounding box at a few points, a cut one along a plane."""
     cuts = [
-        np.count_nonzero(sections[end]) / max(np.count_nonzero(sections[len(sections) // 2]), 1)
+        max(sections[0].sum(), sections[-1].sum()) / max(sections[len(sections) // 2].sum(), 1)
         for sections in (np.moveaxis(mask, axis, 0) for axis in range(3))
-        for end in (0, -1)
         if len(sections) > 1
     ]
     return _judge(

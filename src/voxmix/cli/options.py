@@ -17,6 +17,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--no-report", action="store_true", help="do not write HTML reports")
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--threads", type=int, metavar="N", help="default: the cores that this job may use")
+    add("--device", choices=["cpu"], default="cpu", help="there is no GPU back end yet")
     add("--quiet", action="store_true", help="print only warnings and errors")
 
 

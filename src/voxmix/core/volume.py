@@ -13,6 +13,7 @@ class Anatomy:
     anchors: tuple[np.ndarray, ...]  # per class, voxels that mostly hold it, pure
     layers: tuple[int, ...]  # the classes from outermost to innermost: neighbours touch
     noise: np.ndarray  # (channels,) standard deviation
+    clearest: int = 0  # the channel that shows the classes best, and gave the anchors
 
 
 @dataclass(frozen=True, eq=False)

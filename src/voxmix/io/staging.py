@@ -24,6 +24,14 @@ def check_destination(folder: Path, patterns: Sequence[str], overwrite: bool) ->
         )
 
 
+def refuse_to_replace(inputs: Sequence[str], folder: Path, patterns: Sequence[str]) -> None:
+    """Even `--overwrite` must not destroy the images that a run reads."""
+    outputs = {path.resolve() for path in earlier_outputs(folder, patterns)}
+    for name in inputs:
+        if Path(name).resolve() in outputs:
+            raise InputError(f"{name}: the results would replace it. Choose another folder.")
+
+
 def earlier_outputs(folder: Path, patterns: Sequence[str]) -> list[Path]:
     return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 

@@ -16,7 +16,7 @@ class TissueAxis:
     """
 
     means: np.ndarray  # (3, channels), outer tissue first
-    covariance: np.ndarray  # (channels, channels), within a tissue
+    covariance: np.ndarray  # (channels, channels), of a voxel's errors
     weights: np.ndarray  # (channels,)
 
     @classmethod
@@ -58,3 +58,30 @@ class TissueAxis:
                 found = other.project(values[:, where][kept])
                 placed[where] = np.interp(found, other.levels[order], self.levels[order])
         return placed
+
+
+def channel_errors(
+    values: np.ndarray, slopes: np.ndarray, means: np.ndarray, noise: np.ndarray, clearest: int
+) -> np.ndarray:
+    """The covariance of a voxel's errors, from means (channels, n) and slopes (channels, 3, n).
+
+    Noise is not all. A contrast resampled from thick slices looks free of it, and would lead. So a
+    channel also answers for how far it strays from the `clearest`, and for how much softer its
+    edges are, where the middle tissue meets the inner one.
+    """
+    errors = np.diag(noise**2 + (1e-3 * np.abs(means).max(axis=0)) ** 2 + 1e-60)
+    step = means[2] - means[1]
+    if len(noise) == 1 or not step.all():
+        return errors
+    shares = (values - means[1, :, None]) / step[:, None]
+    border = np.abs(shares[clearest] - 0.5) < 0.3
+    if not border.any():
+        return errors
+    strays = (shares - shares[clearest])[:, border] * step[:, None]
+    # Denoising removes most of the noise and none of this, so it weighs more.
+    errors += 4 * strays @ strays.T / border.sum()
+    edges = slopes[..., border] / step[:, None, None]
+    steepness = (edges * edges[clearest]).sum(axis=2)
+    sloping = steepness[clearest] > 0
+    softer = np.max(0.95 - steepness[:, sloping] / steepness[clearest, sloping], axis=1, initial=0)
+    return errors + np.diag((5 * step * softer) ** 2)

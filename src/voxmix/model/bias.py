@@ -61,7 +61,7 @@ class TissueField:
         tissues = [chosen & (observed > 0) for chosen in tissues]
         samples = [(self._cells[at], np.log(observed[at])) for at in tissues if at.any()]
         for _ in range(1 if self.coefficients.any() else 3):
-            weights, targets = np.zeros((2, *self._logs.shape), np.float32)
+            weights, targets = np.zeros_like(self._logs), np.zeros_like(self._logs)
             for cells, logs in samples:
                 residual = logs - self._logs.take(cells)
                 centred = residual - quantile(residual, 0.5)

@@ -28,11 +28,12 @@ def repair_rim(image: Padded, volume: Volume, bias: np.ndarray, axis: TissueAxis
             core[:-step] &= before[step:]
     rim = np.nonzero(volume.mask & ~core.reshape(image.mask.shape)[image.box])
     box = image.values[image.box]
+    channels = (np.arange(len(bright))[:, None], *rim)
     unusable = np.repeat(bright[:, None], len(rim[0]), axis=1)
     if volume.missing is not None:
-        unusable |= volume.missing[:, *rim]
+        unusable |= volume.missing[channels]
     blind = unusable.all(axis=0)
-    values = volume.data[:, *rim] / bias[:, *rim]
+    values = volume.data[channels] / bias[channels]
     by_others = axis.project(values, unusable & ~blind)
     box[rim] = np.where(blind, by_others * (by_others < (axis.levels[1] + 1) / 2), by_others)
 
@@ -72,7 +73,7 @@ def remix_walls(
     direct = np.stack([1 - value, np.zeros_like(value), value])
     if len(corrected) > 1:
         against = axis.misfit(corrected, direct) - axis.misfit(corrected, layered)
-        share *= np.exp(-np.maximum(2 * against, 0))
+        share *= np.exp(-np.maximum(against, 0) / 2)
     fractions[:, voxels] = layered + share * (direct - layered)
 
 

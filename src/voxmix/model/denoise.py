@@ -26,9 +26,16 @@ def denoise(image: Padded, noise: float) -> np.ndarray:
     """
     noise = max(noise, 1e-4)
     guide = blur(image.values, min(0.65 + 1.2 * noise, 0.9) / image.sizes)
-    steps, gains = pairs(image.sizes, falloff=0.008 / (noise + 0.03))
-    bend, slope = max(0.08, 1.7 * min(noise, 0.14)) / noise**2, 2.3 + 0.005 / noise**2
-    costs = np.float32(bend), np.float32(slope)
+    bend_cost = max(0.08, 1.7 * min(noise, 0.14)) / noise**2
+    return average_pairs(image, guide, 0.008 / (noise + 0.03), bend_cost, 2.3 + 0.005 / noise**2)
+
+
+def average_pairs(
+    image: Padded, guide: np.ndarray, falloff: float, bend_cost: float, slope_cost: float
+) -> np.ndarray:
+    """A pair weighs (exp(-falloff d^2) - bend_cost bend^2 - slope_cost slope^2)^4, if positive."""
+    steps, gains = pairs(image.sizes, falloff)
+    costs = np.float32(bend_cost), np.float32(slope_cost)
     smoothed = np.zeros_like(image.values)
     arguments = (image.values.ravel(), guide.ravel(), image.mask, steps @ image.strides, gains)
     parallel_range(_average_pairs, len(guide), *arguments, *costs, smoothed.ravel(), step=2)
@@ -58,6 +65,7 @@ def _average_pairs(
     out: np.ndarray,
 ) -> None:
     _, rows, columns = mask.shape
+    furthest = offsets[-1] if len(offsets) else 0
     sums = np.empty(columns + _RUN, np.float32)
     weights = np.empty(columns + _RUN, np.float32)
     for z in range(start, stop):
@@ -65,7 +73,7 @@ def _average_pairs(
             low, count = row_span(mask[z, y])
             first = (z * rows + y) * columns + low
             here, run = np.uint64(first), np.uint64((count + _RUN - 1) // _RUN * _RUN)
-            if first + count + _RUN + offsets[-1] >= len(image):  # no room to round up
+            if first + count + _RUN + furthest >= len(image):  # no room to round up
                 run = np.uint64(count)
             for x in range(run):
                 sums[x], weights[x] = _OWN_WEIGHT * image[here + x], _OWN_WEIGHT

@@ -50,7 +50,7 @@ class Lattice:
     def filled(self) -> np.ndarray:
         """The mask with its holes, such as excluded lesions: points enclosed along every axis."""
         filled = np.ones_like(self.mask)
-        for axis in np.flatnonzero(np.array(self.mask.shape) > 1):
+        for axis in np.flatnonzero(np.array(self.mask.shape) > 1).tolist():
             filled &= np.logical_or.accumulate(self.mask, axis)
             filled &= np.flip(np.logical_or.accumulate(np.flip(self.mask, axis), axis), axis)
         return filled

@@ -10,7 +10,7 @@ import numpy as np
 
 from voxmix.compute.threads import parallel_map, parallel_range
 from voxmix.core.volume import Volume
-from voxmix.model.axis import TissueAxis
+from voxmix.model.axis import TissueAxis, channel_errors
 from voxmix.model.bias import TissueField
 from voxmix.model.filters import blur
 from voxmix.model.lattice import Lattice, flattest, quantile, survey_of
@@ -89,15 +89,21 @@ def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30)
     pure = [np.isin(voxels, volume.anatomy.anchors[k]) for k in volume.anatomy.layers]
     shallow = depth <= quantile(depth, 0.6)  # cortex, not deep GM, sets the middle level
     noise = volume.anatomy.noise
+    whole = present.all(axis=0)
+    slopes = np.array([survey.slopes[:, inside][:, whole] for survey in surveys])
     fields = [TissueField(lattice, inside, stiffness) for _ in observed]
-    gains, values, iterations, converged = np.ones_like(observed), np.inf, 0, False
+    gains, values = np.ones_like(observed), np.full(len(voxels), np.inf, np.float32)
+    iterations, converged = 0, False
     while iterations < max_iterations and not converged:
         iterations += 1
         for channel, field in enumerate(fields if volume.estimate_bias else []):
             tissues = [points & present[channel] for points in pure[1:]]
             gains[channel] = field.refit(observed[channel], tissues)
         corrected = observed / gains
-        axis = _axis_through(corrected, present, pure, noise)
+        means = _means(corrected, present, pure)
+        samples = corrected[:, whole], slopes / gains[:, None, whole]
+        errors = channel_errors(*samples, means, noise, volume.anatomy.clearest)
+        axis = TissueAxis.fit(means, errors)
         previous, values = values, axis.project(corrected, missing)
         roughness = np.abs(axis.weights).astype(np.float32) @ (rough / gains)
         converged = bool(np.mean(np.abs(values - previous)) < _TOLERANCE)
@@ -106,7 +112,7 @@ def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30)
         pure[2] = flattest(roughness, inner, _PURE_INNER)
     averaged = np.prod(np.where(lattice.reach, 3, 1))
     pure[0] = _plateau(values, pure[0], np.linalg.norm(axis.weights * noise) / np.sqrt(averaged))
-    axis = _axis_through(corrected, present, pure, noise)
+    axis = TissueAxis.fit(_means(corrected, present, pure), errors)
     values = axis.project(corrected, missing)
     return Levels(axis, fields, lattice, inside, values, roughness, iterations, converged)
 
@@ -118,18 +124,12 @@ def _nearest(values: np.ndarray, middle: np.ndarray, inner: np.ndarray) -> list[
     return [tissue & (to_middle <= to_inner), tissue & (to_middle > to_inner)]
 
 
-def _axis_through(
-    corrected: np.ndarray, present: np.ndarray, pure: list[np.ndarray], noise: np.ndarray
-) -> TissueAxis:
+def _means(corrected: np.ndarray, present: np.ndarray, pure: list[np.ndarray]) -> np.ndarray:
     means = np.empty((3, len(corrected)))
     for k, channel in np.ndindex(means.shape):
         known = corrected[channel][pure[k] & present[channel]]
         means[k, channel] = quantile(known if len(known) else corrected[channel], 0.5)
-    complete = present.all(axis=0)
-    scatter = np.hstack([corrected[:, pure[k] & complete] - means[k, :, None] for k in (1, 2)])
-    covariance = scatter @ scatter.T / max(scatter.shape[1], 1)
-    rounding = 1e-3 * np.abs(means).max(axis=0) + 1e-30
-    return TissueAxis.fit(means, covariance + np.diag(4 * noise**2 + rounding**2))
+    return means
 
 
 def _plateau(values: np.ndarray, anchors: np.ndarray, noise: float) -> np.ndarray:

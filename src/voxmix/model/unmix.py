@@ -5,6 +5,7 @@ import numpy as np
 from voxmix.compute.jit import inline, kernel
 from voxmix.compute.threads import parallel_range
 from voxmix.model.lattice import Lattice
+from voxmix.model.noise import edge_widths
 from voxmix.model.padded import Padded, row_span
 
 # Plain literals would widen the kernel's arithmetic to float64.
@@ -16,16 +17,10 @@ def excess_blur(image: Padded, voxels: np.ndarray, noise: float) -> np.ndarray:
     """The share of the second difference to take off along each axis, judged at some `voxels`.
 
     Blur mixes the outer and the inner tissue into what looks like the middle one, so a resampled
-    scan would show more GM. Edges are as wide as their slope is large beside their curvature.
+    scan would show more GM.
     """
-    at = image.flat(voxels)
-    shares = np.zeros(3)
-    for axis in np.flatnonzero(image.strides):
-        behind, here, ahead = (image.values.take(at + n * image.strides[axis]) for n in (-1, 0, 1))
-        slope = np.mean((ahead - here) ** 2 + (here - behind) ** 2) / 2 - 2 * noise**2
-        bend = np.mean((ahead + behind - 2 * here) ** 2) - 6 * noise**2
-        if bend > 0:
-            shares[axis] = np.clip(0.22 * (slope / bend - 1.1), 0, 0.35)
+    widths = edge_widths(image.values, image.flat(voxels), image.strides, noise)
+    shares = np.clip(0.22 * (widths - 1.1), 0, 0.35)
     # A thick slice is a blur too, though its samples are too far apart to show it.
     return shares + 0.09 * np.clip((image.sizes - 1.5) / 3.5, 0, 1) * (image.strides > 0)
 

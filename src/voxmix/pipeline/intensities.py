@@ -64,10 +64,8 @@ def condition(
     offset = _offset(background, low, dark, high, brain)
     values = np.zeros(region.shape, np.float32)
     np.copyto(values, box - np.float64(offset) if offset else box, where=region)
-    floor, ceiling = np.float32(
-        np.array([low, high]) + np.array([-0.5, 0.5]) * (high - low) - offset
-    )
-    floor = min(floor, np.float32(0))
+    reach = (high - low) / 2
+    floor, ceiling = float(min(low - reach - offset, 0)), float(high + reach - offset)
     if missing is None and fitted is region and floor <= values.min() and values.max() <= ceiling:
         return Channel(values, values, None, offset)
     tamed = np.clip(values, floor, ceiling)

@@ -1,0 +1,132 @@
+"""The default method's compiled and separable steps against slow, obvious twins."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from voxmix.model.axis import TissueAxis
+from voxmix.model.bias import FieldFitter, extend_field, field_from_slopes
+from voxmix.model.denoise import average_pairs, denoise, pairs
+from voxmix.model.lattice import Lattice
+from voxmix.model.noise import edge_widths
+from voxmix.model.padded import Padded
+from voxmix.model.unmix import largest, unmix
+
+SHAPES = [(6, 7, 19), (1, 9, 40), (1, 1, 5)]
+
+
+def padded(values, mask=None, spacing=(1, 1, 1)):
+    image = Padded(np.ones(values.shape, bool) if mask is None else mask, spacing)
+    image.values[image.box] = values * image.box_mask
+    return image
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_pair_averaging_equals_its_definition(shape):
+    random = np.random.default_rng(0)
+    image = padded(random.random(shape), random.random(shape) > 0.2, (1.5, 1, 1))
+    guide = random.random(image.values.shape).astype(np.float32)
+    steps, gains = pairs(image.sizes, falloff=0.06)
+    expected = np.zeros_like(guide)
+    for at in np.argwhere(image.mask):
+        total, weights = 0.75 * image.values[*at], 0.75
+        for step, gain in zip(steps, gains, strict=True):
+            ahead, behind = tuple(at + step), tuple(at - step)
+            bend, slope = (
+                guide[ahead] + guide[behind] - 2 * guide[*at],
+                guide[ahead] - guide[behind],
+            )
+            weight = max(gain - 0.7 * bend**2 - 0.3 * slope**2, 0) ** 4
+            total += weight * (image.values[ahead] + image.values[behind])
+            weights += 2 * weight
+        expected[*at] = total / weights
+    found = average_pairs(image, guide, falloff=0.06, bend_cost=0.7, slope_cost=0.3)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_denoising_lowers_the_error_on_edges_too():
+    random = np.random.default_rng(0)
+    truth = np.clip(ndimage.gaussian_filter(random.normal(size=(40, 40, 40)), 3) * 60 + 0.5, 0, 1)
+    image = padded(truth + random.normal(0, 0.1, truth.shape))
+    error = (denoise(image, 0.1)[image.box] - truth)[3:-3, 3:-3, 3:-3]
+    on_edges = (abs(truth - 0.5) < 0.4)[3:-3, 3:-3, 3:-3]
+    assert error.std() < 0.05
+    assert error[on_edges].std() < 0.07
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_without_noise_fractions_are_linear_between_the_levels(shape):
+    random = np.random.default_rng(0)
+    values, mask = random.uniform(-0.2, 1.2, shape), random.random(shape) > 0.2
+    lattice = Lattice(mask, (1, 1, 1))
+    levels = np.stack([random.uniform(0.5, 0.7, shape), random.uniform(0.9, 1.1, shape)])
+    maps = unmix(padded(values, mask), 0, np.zeros(3), lattice, levels.astype(np.float32))
+    for at in np.ndindex(shape):
+        expected = [np.interp(values[at], [0, *levels[:, *at]], pure) for pure in np.eye(3)]
+        np.testing.assert_allclose(maps[:, *at], np.multiply(expected, mask[at]), atol=1e-3)
+    assert np.array_equal(largest(maps, mask), (maps.argmax(axis=0) + 1) * mask)
+
+
+def test_deblurring_subtracts_second_differences():
+    values = np.random.default_rng(0).uniform(0.2, 0.4, (5, 6, 7))
+    shares = np.array([0.1, 0, 0.2])
+    bends = [ndimage.correlate1d(values, [1, -2, 1], axis, mode="nearest") for axis in range(3)]
+    levels = np.multiply.outer([0.6, 1], np.ones(values.shape)).astype(np.float32)
+    maps = unmix(padded(values), 0, shares, Lattice(values > 0, (1, 1, 1)), levels)
+    np.testing.assert_allclose(maps[1], (values - np.tensordot(shares, bends, 1)) / 0.6, atol=1e-4)
+
+
+def test_edge_widths_grow_with_blur_along_that_axis_alone(head):
+    image = head.images["t1"].astype(np.float32, order="C")
+    voxels = np.flatnonzero(ndimage.binary_erosion(head.mask, iterations=3))
+    blurred = ndimage.gaussian_filter(image, (0, 0.7, 0))
+    strides = np.array(image.strides) // 4
+    growth = edge_widths(blurred, voxels, strides, 0) - edge_widths(image, voxels, strides, 0)
+    assert growth[1] > 0.5 > 2 * max(growth[0], growth[2])
+
+
+def test_the_survey_gives_the_mean_and_slopes_of_a_ramp():
+    mask = np.ones((8, 9, 10), bool)
+    mask[4, 4, 4] = False
+    image = np.tensordot([1, -2, 3], np.indices(mask.shape), 1).astype(np.float32)
+    mean, roughness, slopes = Lattice(mask, (1, 1, 1)).survey(image, mask)
+    inside = ndimage.binary_erosion(mask, np.ones((3, 3, 3)))
+    assert np.array_equal(np.isfinite(roughness), inside)
+    np.testing.assert_allclose(mean, image, atol=1e-4)
+    np.testing.assert_allclose(slopes[:, inside].T / (2 / 3) ** 0.5 / [1, -2, 3], 1, rtol=1e-5)
+    np.testing.assert_allclose(roughness[inside], (14 * 2 / 3) ** 0.5, rtol=1e-5)
+
+
+def test_separable_normal_equations_equal_the_dense_ones():
+    lattice = Lattice(np.ones((7, 8, 9), bool), (1, 1, 1))
+    fitter = FieldFitter(lattice, 4)
+    weights, values = np.random.default_rng(0).random((2, 7, 8, 9), np.float32)
+    design = fitter.basis.at(lattice.voxels.ravel())
+    matrix, vector = fitter.equations(weights, values)
+    np.testing.assert_allclose(matrix, design.T @ (design * weights.reshape(-1, 1)), atol=1e-3)
+    np.testing.assert_allclose(vector, design.T @ (weights * values).ravel(), atol=1e-3)
+
+
+def test_a_field_is_found_without_labels_and_continued_through_a_hole():
+    mask = np.ones((30, 30, 30), bool)
+    z, y, x = np.indices(mask.shape, np.float32) / 30
+    logs = 0.5 * z - 0.4 * (y - 0.5) ** 2 + 0.3 * x * y
+    tissue = np.log(np.where(np.indices(mask.shape).sum(axis=0) // 7 % 2, 100, 140), dtype="f4")
+    found = field_from_slopes(Lattice(mask, (1, 1, 1)), logs + tissue, mask)
+    assert np.ptp(found - logs) < 0.02
+    hole = (z - 0.5) ** 2 + (y - 0.5) ** 2 + (x - 0.5) ** 2 < 0.06
+    extended = extend_field(np.exp(logs * ~hole), ~hole, hole)
+    np.testing.assert_allclose(extended, np.exp(logs), rtol=0.005)
+
+
+def test_the_axis_keeps_fractions_and_trusts_the_quieter_channel():
+    means = np.array([[40.0, 200], [100, 90], [135, 60]])
+    axis = TissueAxis.fit(means, np.diag([1.0, 100]))
+    fractions = np.random.default_rng(0).dirichlet([1, 1, 1], 20)
+    np.testing.assert_allclose(
+        axis.project((fractions @ means).T), fractions @ axis.levels, atol=1e-5
+    )
+    assert axis.levels[[0, 2]] == pytest.approx([0, 1])
+    assert axis.weights[0] > 50 * abs(axis.weights[1])
+    alone = axis.project(np.array([[0.0] * 3, means[:, 1]]), np.array([[True] * 3, [False] * 3]))
+    np.testing.assert_allclose(alone, axis.levels, atol=1e-5)
