@@ -39,7 +39,7 @@ def test_a_whole_head_given_as_its_own_mask_fails():
 def test_a_wrong_contrast_fails(head):
     result = voxmix.segment(head.images["t1"], spacing=(2, 2, 2), contrast="T2")
     assert result.status == "fail"
-    assert "stated contrast" in findings(result)
+    assert "stated tissues" in findings(result)
 
 
 def test_a_cut_brain_warns(brain):

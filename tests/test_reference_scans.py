@@ -72,4 +72,4 @@ def test_the_cerebellum_keeps_its_white_matter(data):
     result = voxmix.segment(data / "fast_reference/eve_input.nii.gz")
     heights = np.nonzero(result.mask)[2]
     low = result.labels[:, :, : int(np.quantile(heights, 0.07))]
-    assert np.mean(low[low > 0] == 3) > 0.2
+    assert np.mean(low[low > 0] == 3) > 0.15

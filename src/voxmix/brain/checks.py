@@ -18,15 +18,17 @@ _ANY = (-np.inf, np.inf)
 # For each measure, the range that passes and the wider one that only warns.
 _LIMITS: dict[str, tuple[Range, Range]] = {
     "contrast to noise": ((2, np.inf), (0.8, np.inf)),
-    "grey-white contrast": ((0.14, np.inf), (0.02, np.inf)),
-    "tissue identity": ((0.55, np.inf), (0.3, np.inf)),
+    "grey-white contrast": ((0.16, np.inf), (0.02, np.inf)),
+    "tissue identity": ((0.5, np.inf), (0.3, np.inf)),
     "tissue positions": ((0.2, np.inf), (0.11, np.inf)),
+    "layers": ((0.12, 1), (0.05, 1)),
     "brain volume": ((300, 2300), (0, 3000)),
     "CSF share": ((0.01, 0.45), (0, 0.7)),
     "GM share": ((0.25, 0.72), (0.08, 0.9)),
     "WM share": ((0.15, 0.55), (0.04, 0.8)),
     "mask shape": ((0.75, np.inf), (0.25, np.inf)),
     "field of view": ((0, 0.2), _ANY),
+    "stated tissues": ((-np.inf, 0), (-np.inf, 4)),
     "bias range": ((1, 3), (1, 12)),
 }
 
@@ -50,6 +52,7 @@ def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[C
         *_contrast(fit, volume.anatomy.noise),
         _identity(volume.anatomy, fit),
         _positions(maps, lattice.depth[lattice.mask]),
+        _layering(max(reading.layering for reading in readings)),
         *_volumes(maps, lattice),
         _shape(lattice),
         _field_of_view(volume.mask),
@@ -62,10 +65,10 @@ def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[C
         found = f"The bias field varies {ratio:.2f}-fold."
         checks.append(_judge("bias range", ratio, found, "That is a lot: look at the field."))
     for number, reading in enumerate(readings, 1):
-        if reading.csf_bright != (reading.contrast in ("t2", "pd")):
-            seen = "bright" if reading.csf_bright else "dark"
-            message = f"Image {number} is taken for {reading.contrast}, but its CSF looks {seen}."
-            checks.append(Check("stated contrast", "warn", message))
+        if reading.doubt > 0:
+            found = f"Image {number} does not look as --contrast, --priors or --init describe it."
+            advice = "Check them: the order is CSF, GM, WM."
+            checks.append(_judge("stated tissues", min(reading.doubt, 99), found, advice))
     return checks
 
 
@@ -124,6 +127,12 @@ def _positions(maps: np.ndarray, depth: np.ndarray) -> Check:
         f"WM makes {inner[2]:.0%} of the interior and {outer[2]:.0%} of the surface.",
         "A brain has its WM inside: check the image, the mask and the contrast.",
     )
+
+
+def _layering(distance: float) -> Check:
+    """Unlike the positions of the labels, this owes nothing to the method's own assumptions."""
+    found = f"Intensities at the surface and further in differ by {distance:.2f} on a scale to 1."
+    return _judge("layers", distance, found, "A brain has layers; is this one?")
 
 
 def _volumes(maps: np.ndarray, lattice: Lattice) -> list[Check]:

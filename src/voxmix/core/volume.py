@@ -36,6 +36,12 @@ class Volume:
     anatomy: Anatomy | None = None  # brain mode only
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # derived from data and mask
 
+    def __post_init__(self) -> None:
+        # Kernels index these flat, and NumPy hands an input's memory order on to its results.
+        for name in ("data", "mask", "init", "priors", "missing"):
+            if (array := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.ascontiguousarray(array))
+
     def with_anatomy(self, anatomy: Anatomy) -> "Volume":
         volume = replace(self, anatomy=anatomy)
         volume.memo.update(self.memo)

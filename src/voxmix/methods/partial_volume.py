@@ -46,7 +46,7 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
     else:
         local = levels.local(rounds=4 if parameters.local_levels else 0)
     if volume.priors is not None:
-        spread = 0.2 if folded else np.hypot(0.05, 0.4 * noise)
+        spread = 0.2 if folded else np.hypot(0.05, 0.55 * noise)
         context.lean_to_priors(image, volume.priors, middle, spread)
 
     maps = unmix(image, noise, deblur, lattice, local)
