@@ -5,6 +5,7 @@ import pytest
 
 import voxmix
 from benchmarks import cases
+from benchmarks.papers._shared import section
 from tests.test_contract import head, segment_head
 
 
@@ -27,3 +28,12 @@ def test_fusion_restores_a_vessel_that_it_leaves_out_of_its_classes():
     image[vessel] = 1400
     result = segment_head("fusion", image, parameters={"noise_sd": 1}, bias=False)
     np.testing.assert_allclose(result.images["restored"][vessel], 1400, rtol=0.02)
+
+
+def test_shrinking_the_detail_saves_thin_tissues_in_heavy_noise(data):
+    cut = section(cases.degraded_brainweb(0.15, 0), 90)
+    plain, shrunk = (
+        voxmix.segment(cut.images, cut.mask, "wavelet-mrf", parameters={"shrink": shrink}).labels
+        for shrink in (False, True)
+    )
+    assert cut.dice(shrunk).mean() > cut.dice(plain).mean() + 0.005

@@ -228,9 +228,3 @@ def test_a_fading_rim_does_not_drown_two_close_tissues(name):
     anatomy = Anatomy(anchors, (0, 1, 2), np.array([2.0]))
     fit = run(name, Volume(np.float32([image]), truth > 0, anatomy=anatomy))
     assert np.mean((fit.labels == truth)[:, :88]) > 0.97
-
-
-def test_shrinking_helps_in_heavy_noise():
-    volume, truth = rings((40, 40, 40), noise=45)
-    plain, shrunk = (accuracy(run("wavelet-mrf", volume, shrink=s), truth) for s in (False, True))
-    assert shrunk > plain

@@ -123,11 +123,12 @@ def whole_volumes() -> str:
         case = brain(level / 100)
         dice, seconds, start = [], [], time.perf_counter()
         for result in each_form(case.images, mask=case.mask):
-            seconds.append(f"{time.perf_counter() - start:.1f}")
+            seconds.append(time.perf_counter() - start)
             dice.append(case.dice(result.labels).mean())
             start = time.perf_counter()
         rows.append([f"Dice, {level} % noise", *dice])
-    rows.append([f"Seconds, {level} % noise", *seconds])
+    unit = seconds[FORMS.index(("icm", False))]
+    rows.append(["Time, as a ratio to `icm`", *(f"{s / unit:.1f}" for s in seconds)])
     return f"Whole volumes of {SOURCE}:\n\n" + table(["", *COLUMNS], rows)
 
 

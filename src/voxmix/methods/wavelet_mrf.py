@@ -35,7 +35,7 @@ class Parameters(PyramidParameters):
     fine_weight: float = parameter(
         0.25, "the same at the image's own scale", at_least=0, at_most=1000
     )
-    shrink: bool = parameter(True, "in 3D, damp the finest detail where it is mostly noise")
+    shrink: bool = parameter(True, "in brain mode, damp the finest detail where it is mostly noise")
 
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
@@ -68,7 +68,8 @@ def _scales(volume: Volume, levels: int, parameters: Parameters) -> Iterator[tup
         count = len(images) * (1 + details)
         sites = Sites.of(volume, board, itertools.chain(coarser, bands), count)
         yield sites, parameters.coarse_weight
-    if parameters.shrink and levels and ndim == 3:  # in a slice, too much noise is left in `low`
+    # It saves thin tissues. Wide regions do better with the prior alone.
+    if parameters.shrink and levels and volume.anatomy:
         for channel, (image, low) in enumerate(zip(images, coarser, strict=True)):
             spread = finest.spreads[channel]
             noise = noise_level(volume.data[channel], volume.present[channel])
