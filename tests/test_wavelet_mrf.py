@@ -228,3 +228,10 @@ def test_a_fading_rim_does_not_drown_two_close_tissues(name):
     anatomy = Anatomy(anchors, (0, 1, 2), np.array([2.0]))
     fit = run(name, Volume(np.float32([image]), truth > 0, anatomy=anatomy))
     assert np.mean((fit.labels == truth)[:, :88]) > 0.97
+
+
+def test_sparse_starting_labels_reach_the_coarsest_grid():
+    volume, truth = rings()
+    init = np.zeros_like(truth)
+    init[:, 49] = truth[:, 49]
+    assert accuracy(run("mrmrf", replace(volume, init=init)), truth) > 0.98

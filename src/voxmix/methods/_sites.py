@@ -110,7 +110,7 @@ class Sites:
             return
         pure = np.array([np.median(values, axis=0) for values in anchors])
         reach = _OUTLYING * np.max([values.std(axis=0) for values in anchors], axis=0)
-        ends = np.float32([pure.min(axis=0) - reach, pure.max(axis=0) + reach])
+        ends = np.array([pure.min(axis=0) - reach, pure.max(axis=0) + reach], np.float32)
         intensities = self.features[1 : 1 + self.channels]
         np.clip(intensities, *ends[:, :, None], out=intensities)
 

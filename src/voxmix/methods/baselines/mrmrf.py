@@ -45,14 +45,16 @@ def _pyramid(volume: Volume, levels: int) -> Iterator[Sites]:
 def _halved(volume: Volume, data: np.ndarray) -> Volume:
     """A coarse site is in the mask, or has a channel, if any of its children does."""
     mask = _largest_child(volume.mask)
-    missing, anatomy = volume.missing, volume.anatomy
+    missing, anatomy, init = volume.missing, volume.anatomy, volume.init
     if missing is not None:
         missing = np.array([mask & ~_largest_child(volume.mask & ~gap) for gap in missing])
     if anatomy is not None:
         children = (np.unravel_index(voxels, volume.mask.shape) for voxels in anatomy.anchors)
         parents = (np.ravel(np.ravel_multi_index(np.array(at) // 2, mask.shape)) for at in children)
         anatomy = replace(anatomy, anchors=tuple(parents))
-    init = None if volume.init is None else volume.init[::2, ::2, ::2]
+    if init is not None:  # sparse labels may all miss the first child
+        first = init[::2, ::2, ::2]
+        init = np.where(first > 0, first, _largest_child(init))
     return replace(volume, data=data, mask=mask, missing=missing, init=init, anatomy=anatomy)
 
 
