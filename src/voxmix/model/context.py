@@ -62,7 +62,9 @@ def remix_walls(
     """
     middle, fractions = axis.levels[1], maps.reshape(3, -1)
     at = image.flat(voxels)
-    around = image.values.take(at + np.concatenate([image.strides, -image.strides])[:, None])
+    # Between neighbours further away than this, there is room for a real cortex.
+    steps = image.strides * (image.spacing < 1.8)
+    around = image.values.take(at + np.concatenate([steps, -steps])[:, None])
     reach = np.minimum(
         (around.max(axis=0) - middle) / (1 - middle), 1 - around.min(axis=0) / middle
     )

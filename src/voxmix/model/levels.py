@@ -18,6 +18,7 @@ from voxmix.model.lattice import Lattice, flattest, quantile, survey_of
 _TOLERANCE = 0.003  # mean change of the points on the tissue axis
 _PURE_MIDDLE, _PURE_INNER = 0.5, 0.2  # the share of each tissue's points that is taken for pure
 _LOCAL_WIDTH_MM = 8.5
+_COARSE_MM = 1.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +111,23 @@ def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30)
         middle, inner = _nearest(values, *axis.levels[1:].astype(np.float32))
         pure[1] = flattest(roughness, middle & shallow, _PURE_MIDDLE)
         pure[2] = flattest(roughness, inner, _PURE_INNER)
-    averaged = np.prod(np.where(lattice.reach, 3, 1))
-    pure[0] = _plateau(values, pure[0], np.linalg.norm(axis.weights * noise) / np.sqrt(averaged))
-    axis = TissueAxis.fit(_means(corrected, present, pure), errors)
+    scatter = float(np.linalg.norm(axis.weights * noise))
+    if lattice.voxel_size[lattice.reach > 0].max(initial=0) < _COARSE_MM:
+        sample = corrected
+        scatter /= np.sqrt(np.prod(np.where(lattice.reach, 3, 1)))
+    else:  # the surroundings are wider than cortex and ventricles: only single voxels are pure
+        sample = np.array([image.take(voxels) for image in volume.data]) / gains
+        values = axis.project(sample, missing)
+        width = max(1.5 * scatter, 0.2 * abs(1 - axis.levels[1]))
+        peak = _crowd(values, axis.levels[1], width)
+        # Real cortex often has no peak at this size; then the even points are the better guess.
+        flanks = np.abs(np.abs(values - quantile(values[peak], 0.5)) - 1.5 * width) < width / 2
+        if peak.sum() > 1.4 * flanks.sum():
+            pure[1] = peak
+    # The outer anchors are extremes. In small ventricles even they are partly mixed, so start from
+    # the furthest; in large ones noise has carried them too far, so climb back to the crowd.
+    pure[0] = _crowd(values, quantile(values[pure[0]], 0.15), 2 * scatter)
+    axis = TissueAxis.fit(_means(sample, present, pure), errors)
     values = axis.project(corrected, missing)
     return Levels(axis, fields, lattice, inside, values, roughness, iterations, converged)
 
@@ -132,20 +147,12 @@ def _means(corrected: np.ndarray, present: np.ndarray, pure: list[np.ndarray]) -
     return means
 
 
-def _plateau(values: np.ndarray, anchors: np.ndarray, noise: float) -> np.ndarray:
-    """The points at the outer tissue's true level.
-
-    Its anchors are extremes. In small ventricles even they are partly mixed, so start from the
-    furthest. In large ones noise has carried them too far, so climb to the nearest crowd.
-    """
-    centre = quantile(values[anchors], 0.15)
-    candidates = np.flatnonzero(values <= max(centre + 0.25, quantile(values, 0.01)))
+def _crowd(values: np.ndarray, centre: float, width: float) -> np.ndarray:
+    """The points within `width` of the peak of their density that lies nearest to `centre`."""
+    ordered = np.sort(values).astype(np.float64)
     for _ in range(8):
-        distance = np.abs(values[candidates] - centre)
-        near = candidates[
-            distance <= max(2 * noise, quantile(distance, min(15 / len(distance), 1)))
-        ]
-        centre = quantile(values[near], 0.5)
-    chosen = np.zeros_like(anchors)
-    chosen[near] = True
-    return chosen
+        low, at, high = np.searchsorted(ordered, [centre - width, centre, centre + width])
+        # However narrow the width, enough points for a median.
+        low, high = max(min(low, at - 8), 0), min(max(high, at + 8), len(ordered))
+        centre = ordered[(low + high) // 2]
+    return (values >= ordered[low]) & (values <= ordered[high - 1])

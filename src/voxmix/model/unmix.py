@@ -33,7 +33,7 @@ def unmix(
     `levels` (2, *lattice) are those of the middle and the inner tissue.
     """
     # Denoising flattens thin sulci and gyri a little; sharpening by as much gives them back.
-    restore = noise**4 / (noise**4 + 0.028**4) / image.sizes**2
+    restore = noise**4 / (noise**4 + 0.028**4) / np.maximum(image.sizes, image.spacing) ** 2
     outer_gain, inner_gain = 0.22, 0.2 / (1 + (noise / 0.075) ** 2)
     scatter = 0.58 * np.sqrt(noise + 1e-6)
     settings = np.array([*deblur, *restore, outer_gain, inner_gain, scatter], np.float32)
