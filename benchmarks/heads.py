@@ -71,10 +71,12 @@ def noisy(head: Head) -> Head:
     return replace(head, image=with_rician_noise(head.image, 0.09 * head.level, random))
 
 
-def thick_slices(head: Head, factor: int = 5) -> Head:
-    image = ndimage.uniform_filter1d(head.image, factor, axis=2)
-    thick = replace(head, image=image, affine=head.affine @ np.diag([1, 1, factor, 1]))
-    return thick.each(lambda array: array[:, :, factor // 2 :: factor])
+def thick_slices(head: Head, factor: int = 5, axis: int = 2) -> Head:
+    image = ndimage.uniform_filter1d(head.image, factor, axis)
+    thick = replace(
+        head, image=image, affine=head.affine * np.where(np.arange(4) == axis, factor, 1)
+    )
+    return thick.each(lambda array: array.take(range(factor // 2, array.shape[axis], factor), axis))
 
 
 def noisy_background(head: Head) -> Head:
@@ -83,6 +85,19 @@ def noisy_background(head: Head) -> Head:
     silent = (ndimage.uniform_filter(head.image, 3) < 0.2 * head.level) & ~head.brain
     noise = top * np.random.default_rng(0).random(head.image.shape, np.float32)
     return replace(head, image=np.where(silent, noise, np.minimum(head.image, top)))
+
+
+def surface_coils(head: Head) -> Head:
+    """As under a dense array of coils: 2.5 times as bright 80 mm out as at the brain's centre."""
+    size = np.linalg.norm(head.affine[:3, :3], axis=0)
+    axes = zip(
+        np.indices(head.brain.shape, sparse=True),
+        ndimage.center_of_mass(head.brain),
+        size,
+        strict=True,
+    )
+    squared = sum(((index - centre) * mm) ** 2 for index, centre, mm in axes)
+    return replace(head, image=(head.image * (1 + 1.5 * squared / 80**2)).astype(np.float32))
 
 
 def defaced(head: Head) -> Head:
@@ -108,8 +123,10 @@ VARIANTS = {
     "25 degree nod": tilted,
     "25 degree roll": lambda head: tilted(head, (0, 25, 0)),
     "bias 0.4 to 2": biased,
+    "surface coils": surface_coils,
     "9 % more noise": noisy,
     "thick slices": thick_slices,
+    "thick sagittal slices": lambda head, factor=5: thick_slices(head, factor, axis=0),
     "noisy background": noisy_background,
     "defaced": defaced,
     "bare array": bare_array,

@@ -51,7 +51,7 @@ def test_a_filled_mesh_holds_the_voxels_of_its_shape(mirror):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_t1_heads(variant):
     head = phantom_head()
-    if variant == "thick slices":
+    if variant.startswith("thick"):
         assert_extracts(VARIANTS[variant](head, 3), least_tissue=0.97)
     else:
         assert_extracts(VARIANTS[variant](head))
@@ -60,6 +60,15 @@ def test_t1_heads(variant):
 @pytest.mark.parametrize("contrast", ["t2", "pd"])
 def test_other_contrasts(contrast):
     assert_extracts(phantom_head(contrast))
+
+
+def test_a_t2_with_little_csf_ends_at_the_skull():
+    head = phantom_head("t2")
+    tight = ndimage.binary_closing(head.labels > 1, iterations=3) | ndimage.binary_erosion(
+        head.brain, iterations=3
+    )
+    image = np.where(head.brain & ~tight, 0.05 * head.level, head.image)
+    assert tight[find_brain(replace(head, image=image).scan).mask].mean() > 0.97
 
 
 def test_flair():
@@ -174,11 +183,11 @@ def test_real_stripped_scans_are_recognised(data):
 
 def test_targets_on_real_heads(data):
     found = {}
-    for name in ("BrainWeb T1", "ch2", "philips"):
+    for name in ("BrainWeb T1", "BrainWeb T2", "ch2", "philips"):
         head = extraction.HEADS[name]()
         found[name] = extraction.scores(head, find_brain(head.scan)[0])
-    brainweb = found["BrainWeb T1"]
-    assert brainweb["GM and WM"] > 0.99 and brainweb["CSF"] > 0.8 and brainweb["Not brain"] < 0.01
+    for scores in (found["BrainWeb T1"], found["BrainWeb T2"]):
+        assert scores["GM and WM"] > 0.99 and scores["CSF"] > 0.8 and scores["Not brain"] < 0.01
     assert found["ch2"]["Reference covered"] > 0.98 and found["philips"]["Dice"] > 0.95
 
 

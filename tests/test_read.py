@@ -386,3 +386,11 @@ def test_real_files(data, tmp_path):
     ):
         with pytest.raises(InputError, match="4D"):
             read_scan(path)
+
+
+@pytest.mark.parametrize("kind", [nibabel.AnalyzeImage, nibabel.Spm2AnalyzeImage])
+def test_analyze_warns_unless_a_mat_file_orients_it(kind, tmp_path, caplog):
+    kind(VOXELS, AFFINE).to_filename(tmp_path / "a.img")
+    scan = read_scan(tmp_path / "a.hdr")
+    np.testing.assert_array_equal(scan.data, VOXELS)
+    assert ("orientation" in caplog.text) != np.allclose(scan.grid.affine, AFFINE)

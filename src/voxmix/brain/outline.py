@@ -4,7 +4,7 @@ Each vertex reads the image along its normal and gives every position there a co
 must agree, so a vertex that faces a sulcus, a vessel or a gap in the skull goes with the rest.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from voxmix.brain.atlas import CSF, GM, RIM, Atlas
 from voxmix.brain.head import Head, ramp
 from voxmix.model.rays import Rays, fading_maximum
+from voxmix.model.resampling import resample
 from voxmix.model.sampling import Field, transformed
 from voxmix.model.surface import Mesh
 
@@ -49,7 +50,7 @@ class Shades:
         seen = np.isfinite(values)
         values /= np.median(values[seen & (labels > CSF) & (labels < RIM)]) + 1e-6
         # The atlas's CSF lands partly on tissue, so take the far side of its values.
-        low, high = np.percentile(values[seen & (labels == CSF)], [15, 85])
+        low, high = np.percentile(values[seen & (labels == CSF)], [5, 95])
         cortex = np.clip(np.median(values[seen & (labels == GM)]), 0.5, 1)
         return cls(float(low if 1 - low > high - 1 else high), float(cortex))
 
@@ -60,7 +61,14 @@ class Shades:
 
     @property
     def is_t1(self) -> bool:
-        return self.dark_csf and self.cortex < 0.99
+        return self.dark_csf and self.cortex < 0.98
+
+    @property
+    def is_t2(self) -> bool:
+        return self.csf > 1.6
+
+
+_DARK_CSF = Shades(csf=0.25, cortex=0.95)
 
 
 def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray, shades: Shades) -> Outline:
@@ -69,7 +77,7 @@ def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray, shades: Shades) -> O
     for stage in (*_ROUGH_PASSES, _FINE_PASS):
         fine = stage is _FINE_PASS
         vertices = placed + mesh.smooth(vertices - placed, 1 if fine else 3)
-        level = _brain_level(head.fine, mesh, vertices)
+        level = _brain_level(head.fine, mesh, vertices, shades)
         rays = Rays.cast(head.fine, mesh, vertices, stage.reach + 3, 0.5 if fine else 1, level)
         edge = _edge(rays, shades, fine)
         strayed = rays.offsets + ((vertices - placed) * rays.normals).sum(axis=1, dtype="f4")
@@ -84,14 +92,31 @@ def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray, shades: Shades) -> O
         vertices = rays.settle(-4 * rays.enclosed(fluid), _FLUID_REACH_MM, slack=1.4, rounds=0)
         # Large voxels hold some cortex even when their centres lie beyond it.
         voxel = np.linalg.norm(rays.normals @ head.fine.affine[:3, :3], axis=1, keepdims=True)
-        vertices += 0.07 * np.maximum(voxel - 1, 0) * rays.normals
+        vertices += 0.045 * np.maximum(voxel - 1, 0) * rays.normals
+    elif shades.is_t2:  # that edge was the skull, and the dura within it can be as bright as CSF
+        inner = _with_dark_csf(head, mesh, vertices, shades.csf)
+        vertices = fit_outline(inner, atlas, pose, _DARK_CSF).vertices
     return Outline(vertices, float(support))
 
 
-def _brain_level(image: Field, mesh: Mesh, vertices: np.ndarray) -> np.ndarray:
+def _with_dark_csf(head: Head, mesh: Mesh, skull: np.ndarray, csf: float) -> Head:
+    """The inside of the `skull` of a T2 head, with its fluid shaded as in a T1."""
+    fine, level = head.fine, head.level
+    inside = mesh.fill(fine.indices(skull), fine.data.shape)
+    shade = fine.data / resample(
+        level.data, np.linalg.solve(level.affine, fine.affine), inside.shape
+    )
+    shade[~inside | np.isnan(shade)] = 0
+    shade /= np.median(shade[inside][::50])
+    darkened = np.minimum(shade, 1) * (1 - 0.65 * ramp(shade, 1.2, 0.72 * csf))
+    return replace(head, fine=fine.holding(darkened))
+
+
+def _brain_level(image: Field, mesh: Mesh, vertices: np.ndarray, shades: Shades) -> np.ndarray:
     """The brightness of the tissue under each vertex, smooth enough to follow only the bias."""
     depths = np.array([3, 5, 8, 11, 14])[:, None, None]
-    values = np.sort(image.at(vertices - depths * mesh.normals(vertices, 10)), axis=0)[2]
+    rank = 1 if shades.is_t2 else 2  # in T2 the cisterns would make the brainstem look like bone
+    values = np.sort(image.at(vertices - depths * mesh.normals(vertices, 10)), axis=0)[rank]
     seen = np.isfinite(values)
     sums = mesh.smooth(np.c_[np.nan_to_num(values), seen].astype(np.float32), 50)
     return (sums[:, 0] + 1e-4) / (sums[:, 1] + 1e-4)
@@ -130,16 +155,22 @@ def _room_for_fluid(head: Head, atlas: Atlas, pose: np.ndarray, rays: Rays) -> n
     """Positive where anatomy leaves room for CSF. Dura has its shade, so the image cannot tell.
 
     CSF fills the hollows of the brain's outline and the cisterns around the brainstem. There is
-    little where the brain rests: on the skull's floor and, lying down, on its back.
+    little where the brain rests: on the skull's floor and, lying down, on its back. Three of the
+    hollows hold folds of dura and their venous sinuses instead.
     """
     grid, points = head.even, rays.points
-    brain = atlas.mesh.fill(transformed(np.linalg.inv(grid.affine), rays.origins), grid.data.shape)
+    brain = atlas.mesh.fill(grid.indices(rays.origins), grid.data.shape)
     surrounded = np.nan_to_num(grid.holding(brain).blurred(8).at(points))
     right, front, top = atlas.vertices.T.astype(np.float32)
     cistern = ramp(abs(right), 40, 20) * ramp(top, -24, -34) * ramp(front, 35, 25)
     floor = (1 - cistern) * ramp(top, -10, -25)
     forward = front / 90 * ramp(top, -10, 0)
-    room = 20 * (surrounded - 0.32 + 0.25 * cistern - 0.11 * floor + 0.03 * forward)
+    falx = ramp(abs(right), 14, 6) * ramp(front, 10, -20) * ramp(top, -35, -25)
+    sphenoid_ridge = ramp(abs(front - 42), 18, 8) * ramp(top, 35, 10)
+    tentorium = ramp(abs(top + 38), 18, 8) * ramp(front, 0, -10)
+    sinus = np.maximum(falx, ramp(abs(right), 15, 25) * np.maximum(sphenoid_ridge, tentorium))
+    room = surrounded - 0.29 + 0.25 * cistern - 0.07 * floor + 0.06 * forward
+    room = 20 * (room - 0.22 * sinus * (rays.offsets > 0))
     up = np.linalg.inv(pose)[2, :3]
     room[points @ up < (rays.origins @ up).min() + 3] = -1  # the spinal canal
     return room
@@ -149,11 +180,12 @@ def _fluid(rays: Rays, shades: Shades, vault: np.ndarray, room: np.ndarray) -> n
     """Positive in dark CSF beyond the cortex, negative from the first bone or other tissue on."""
     values, outside = rays.values, rays.offsets >= 0
     darkest = -fading_maximum(np.where(outside, -values, -10), 0)
-    # The mouths of wide sulci show the shade of CSF better than small ventricles do.
+    # The mouths of wide sulci show the shade of CSF better than small ventricles do, unless
+    # they are so shallow that bone shows.
     beyond = int(np.searchsorted(rays.offsets[:, 0], 2.5))
     mouths = vault & (room[beyond] >= np.percentile(room[beyond, vault], 85))
-    csf = min(shades.csf, np.median(darkest[beyond, mouths]))
-    not_bone = 0.25 + (darkest - csf) / 0.23
+    csf = np.clip(np.median(darkest[beyond, mouths]), shades.csf - 0.05, shades.csf + 0.08)
+    not_bone = 0.27 + (darkest - csf) / 0.23
     tissue = (values - csf) / (shades.cortex - csf)
     fluid = np.clip(np.minimum(not_bone, room), -0.5, 0.4)
     fluid -= ramp(values - darkest, 0.08, 0.23) + 0.5 * ramp(tissue, 0.2, 0.6) * (rays.offsets > 1)

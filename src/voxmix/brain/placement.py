@@ -10,10 +10,9 @@ from voxmix.brain.outline import Shades, fit_outline
 from voxmix.brain.pose import find_pose, is_plausible, resemblance
 from voxmix.brain.stripped import is_stripped
 from voxmix.core.errors import InputError
-from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 from voxmix.model.registration import Match
-from voxmix.model.sampling import transformed
+from voxmix.model.sampling import Field
 
 _THINNEST_MM = 50
 _LEAST_RESEMBLANCE = 0.26
@@ -48,10 +47,9 @@ class Placement:
         outline = fit_outline(self.head, atlas, self.pose.transform, self.shades)
         if outline.support < _LEAST_SUPPORT:
             raise _not_found(scan, "no skull shows around it")
-        frame = Frame.whole(scan.grid)
         mask = np.zeros(scan.grid.shape, bool, order="F")
-        vertices = transformed(np.linalg.inv(frame.affine), outline.vertices)
-        frame.view(mask)[...] = atlas.mesh.fill(vertices, frame.view(mask).shape)
+        view = Field.of(replace(scan, data=mask))
+        view.data[...] = atlas.mesh.fill(view.indices(outline.vertices), view.data.shape)
         if not is_stripped(replace(scan, data=np.where(mask, scan.data, np.float32("nan")))):
             raise _not_found(scan, "it could not be parted from the skull")
         return mask

@@ -56,6 +56,9 @@ class Field:
         """Smoothed by a Gaussian of `sigma` mm."""
         return self.holding(blur(self.data, sigma / self.spacing))
 
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        return transformed(self._to_indices, points)
+
     def at(self, points: np.ndarray) -> np.ndarray:
         """Trilinear values at points (..., 3); NaN beyond the field of view."""
         return self._sample(points.reshape(-1, 3), np.eye(4))[:, 0].reshape(points.shape[:-1])

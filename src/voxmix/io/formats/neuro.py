@@ -69,6 +69,12 @@ def from_nibabel(image: SpatialImage, name: str) -> Image:
             require_bytes(math.prod(image.shape), files[-1].stat().st_size * DEFLATE_RATIO)
         data = np.asanyarray(stored)
     if not isinstance(image, nibabel.Nifti1Pair):
+        analyze = isinstance(image, nibabel.AnalyzeImage)
+        if analyze and np.array_equal(image.affine, image.header.get_best_affine()):
+            logging.getLogger("voxmix").warning(
+                "%s: Analyze does not record orientation; assuming axes to left, front and top.",
+                name,
+            )
         return Image(data, image.affine, oriented=image.affine is not None, files=files)
     # A new image brings its header into line with an affine that was edited since loading.
     header = type(image)(stored, image.affine, image.header).header
