@@ -37,6 +37,12 @@ def restored(result: Segmentation) -> list[np.ndarray]:
     return [images[f"restored{end}"] * images[f"bias{end}"] for end in ends]
 
 
+def aligned(images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Three images as voxmix moves them into line, so that its outputs can be compared to them."""
+    result = voxmix.segment(list(images), np.all(images, axis=0), "kmeans", classes=2)
+    return [result.corrected, result.images["corrected-2"], result.images["corrected-3"]]
+
+
 def error_ratios(
     found: Sequence[np.ndarray],
     noisy: Sequence[np.ndarray],
@@ -110,6 +116,7 @@ def added_noise(folder: Path) -> str:
         source, names = "the tumour scan", ("t1", "t2", "t1ce")
         index = (cases.load("tumour/brats_seg")[0] > 0).sum(axis=(0, 1)).argmax()
         clean = [cases.load(f"tumour/brats_{name}")[0][..., index].astype(float) for name in names]
+        clean = aligned(clean)
     else:
         source, names = SOURCE, CONTRASTS
         clean = [array[..., SLICE] for array in phantom_brain(0, contrasts=names).arrays]

@@ -62,7 +62,9 @@ def scores(cuts: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
         painted = result.fit.means[result.labels[cut.mask] - 1, 0]
         return cut.dice(result.labels).mean(), metrics.psnr(painted, result.corrected[cut.mask])
 
-    found = [[score(cut, r) for r in each_form(cut.images, mask=cut.mask)] for cut in cuts]
+    found = [
+        [score(cut, r) for r in each_form(cut.images, mask=cut.mask, contrast="t1")] for cut in cuts
+    ]
     dice, psnr = np.mean(found, axis=0).T
     return dice, psnr
 
@@ -96,7 +98,7 @@ def noise() -> str:
 
 def beta() -> str:
     def dice(cut: Case, method: str, published: bool, value: float) -> float:
-        options = {"as_published": published, "parameters": {"beta": value}}
+        options = {"as_published": published, "parameters": {"beta": value}, "contrast": "t1"}
         return cut.dice(voxmix.segment(cut.images, cut.mask, method, **options).labels).mean()
 
     cuts = slices(brain(0.09))
@@ -112,7 +114,9 @@ def views(folder: Path) -> str:
     for name, axis in VIEWS.items():
         rows.append([name, *scores(slices(case, axis))[0]])
         cut = slices(shown, axis)[1]
-        pictures.append(panels(name, cut.arrays[0], list(each_form(cut.images, mask=cut.mask))))
+        pictures.append(
+            panels(name, cut.arrays[0], list(each_form(cut.images, mask=cut.mask, contrast="t1")))
+        )
     picture(folder / "wavelet-mrf-views.png", pictures)
     return f"Dice on three slices of {SOURCE} at 9 % noise:\n\n" + table(["View", *COLUMNS], rows)
 
@@ -122,7 +126,7 @@ def whole_volumes() -> str:
     for level in (3, 9, 15):
         case = brain(level / 100)
         dice, seconds, start = [], [], time.perf_counter()
-        for result in each_form(case.images, mask=case.mask):
+        for result in each_form(case.images, mask=case.mask, contrast="t1"):
             seconds.append(time.perf_counter() - start)
             dice.append(case.dice(result.labels).mean())
             start = time.perf_counter()
