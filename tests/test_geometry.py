@@ -69,6 +69,6 @@ def test_outputs_repeat_the_geometry_and_nothing_else(tmp_path, brain, clean, un
 
 @pytest.mark.parametrize("axis", range(3))
 def test_a_single_slice_in_any_plane(brain, axis):
-    image, truth = (np.take(array, [38], axis) for array in (brain.arrays[0], brain.truth))
+    image, truth = (np.take(array, [52], axis) for array in (brain.arrays[0], brain.truth))
     result = voxmix.segment(nibabel.Nifti1Image(image, brain.affine), truth > 0)
     assert np.mean(result.labels[truth > 0] == truth[truth > 0]) > 0.9

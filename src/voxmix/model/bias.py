@@ -54,6 +54,8 @@ class TissueField:
         self._logs = np.zeros(inside.shape, np.float32)
         self._mask, self._cells = np.flatnonzero(lattice.mask), np.flatnonzero(inside)
         degrees = self.fitter.basis.degrees
+        if min(lattice.box) == 1:  # a slice holds less anatomy to average over
+            stiffness *= 10
         self._bending = stiffness * (degrees * (degrees - 1) / 6) ** 2
 
     def refit(self, observed: np.ndarray, tissues: list[np.ndarray]) -> np.ndarray:
