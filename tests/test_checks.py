@@ -67,6 +67,15 @@ def test_a_mask_in_pieces_warns(head):
     assert "mask shape" in findings(result)
 
 
+def test_coarse_voxels_warn():
+    assert "voxel size" in findings(voxmix.segment(voxmix.phantom.make(4).nifti()))
+
+
+def test_a_csf_class_that_drifts_into_grey_matter_warns(data):
+    case = cases.ibsr("13")
+    assert "CSF level" in findings(voxmix.segment(case.images, case.mask_image, "kmeans"))
+
+
 def test_stopping_early_warns(brain):
     result = voxmix.segment(brain.images, parameters={"max_iterations": 1})
     assert findings(result) == {"convergence": "warn"}

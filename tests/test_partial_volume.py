@@ -153,3 +153,9 @@ def test_the_input_is_not_changed(head):
     array[40, 50, 40] = np.inf
     array.flags.writeable = False
     assert voxmix.segment(nibabel.Nifti1Image(array, head.affine)).labels[40, 50, 40] > 0
+
+
+def test_in_generic_mode_too_a_contrast_may_cover_part_of_the_mask(head):
+    t2 = head.images["t2"] * (np.arange(head.mask.shape[2]) < 50)
+    result = segment(head, [head.images["t1"], t2], mask="nonzero", method="fusion", classes=3)
+    assert np.mean((result.labels == head.labels)[head.mask]) > 0.85

@@ -18,8 +18,10 @@ _ANY = (-np.inf, np.inf)
 # For each measure, the range that passes and the wider one that only warns.
 _LIMITS: dict[str, tuple[Range, Range]] = {
     "contrast to noise": ((2, np.inf), (0.8, np.inf)),
-    "grey-white contrast": ((0.16, np.inf), (0.02, np.inf)),
-    "tissue identity": ((0.5, np.inf), (0.3, np.inf)),
+    "grey-white contrast": ((0.16, np.inf), (0.05, np.inf)),
+    "tissue identity": ((0.4, np.inf), (0.25, np.inf)),
+    "CSF level": ((-np.inf, 0.4), _ANY),
+    "voxel size": ((0, 3.2), _ANY),
     "tissue positions": ((0.2, np.inf), (0.11, np.inf)),
     "layers": ((0.12, 1), (0.05, 1)),
     "brain volume": ((300, 2300), (0, 3000)),
@@ -51,9 +53,11 @@ def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[C
     checks = [
         *_contrast(fit, volume.anatomy.noise),
         _identity(volume.anatomy, fit),
+        _csf_level(volume, volume.anatomy, fit),
         _positions(maps, lattice.depth[lattice.mask]),
         _layering(max(reading.layering for reading in readings)),
         *_volumes(maps, lattice),
+        _voxel_size(lattice),
         _shape(lattice),
         _field_of_view(volume.mask),
     ]
@@ -110,6 +114,25 @@ def _identity(anatomy: Anatomy, fit: Fit) -> Check:
         f"Of the voxels that anatomy marks as {worst}, {min(shares):.0%} got that label.",
         "The classes do not match the three tissues.",
     )
+
+
+def _csf_level(volume: Volume, anatomy: Anatomy, fit: Fit) -> Check:
+    """A tight mask holds so little CSF that a free class drifts into the darkest GM."""
+    image, bias = volume.data[anatomy.clearest], fit.bias
+    csf, grey = (
+        np.median(image.take(at) / (1 if bias is None else bias[anatomy.clearest].take(at)))
+        for at in anatomy.anchors[:2]
+    )
+    drift = (fit.means[0, anatomy.clearest] - csf) / (grey - csf or 1)
+    found = f"The CSF class lies {drift:.0%} of the way from the ventricles to GM."
+    return _judge("CSF level", drift, found, "It has taken over part of the cortex.")
+
+
+def _voxel_size(lattice: Lattice) -> Check:
+    sizes = lattice.voxel_size[np.array(lattice.box) > 1]
+    mean = float(np.exp(np.log(sizes).mean()))
+    found = f"The voxels are {mean:.2g} mm wide on average."
+    return _judge("voxel size", mean, found, "That is wider than the cortex is thick.")
 
 
 def _positions(maps: np.ndarray, depth: np.ndarray) -> Check:

@@ -40,13 +40,16 @@ def refuse_featureless(scan: Scan, brain: bool) -> None:
 
 
 def condition(
-    scan: Scan, frame: Frame, region: np.ndarray, fitted: np.ndarray, brain: bool, alone: bool
+    scan: Scan, frame: Frame, region: np.ndarray, fitted: np.ndarray, brain: bool, gaps: bool
 ) -> Channel:
-    """Crop an image to `region`, judging its range by the `fitted` voxels."""
+    """Crop an image to `region`, judging its range by the `fitted` voxels.
+
+    With `gaps`, background inside the region counts as missing data.
+    """
     box = frame.view(scan.data)
-    background = background_value(scan.data) if brain else None
+    background = background_value(scan.data)
     absent = np.isnan(box) if box.dtype.kind == "f" else np.zeros(box.shape, bool)
-    if background is not None and not alone:  # contrasts are seldom stripped exactly alike
+    if background is not None and gaps:
         absent |= box == background
     absent &= region
     missing = np.ascontiguousarray(absent) if absent.any() else None
@@ -79,7 +82,7 @@ def condition(
 def _offset(background: float | None, low: float, dark: float, high: float, brain: bool) -> float:
     """Where no signal would read. A bias field multiplies the signal, so this has to be known."""
     span = high - low
-    if background and low - 3 * span < background < dark:  # the whole image was shifted
+    if brain and background and low - 3 * span < background < dark:  # the whole image was shifted
         return background
     if dark < 0 or (brain and low > 3 * span):  # z-scored or shifted inside the mask alone
         return float(low - 0.2 * span)

@@ -61,8 +61,9 @@ def prepare(
         fitted = region & ~frame.view(marked_voxels(inputs.exclude, frame.grid))
         if not fitted.any():
             raise InputError(f"{inputs.exclude.name}: excludes the whole mask.")
-    alone = len(aligned) == 1
-    channels = [condition(item.scan, frame, region, fitted, brain, alone) for item in aligned]
+    # Contrasts are seldom stripped exactly alike, nor do they all cover the whole mask.
+    gaps = len(aligned) > 1 and mask_source != "whole image"
+    channels = [condition(item.scan, frame, region, fitted, brain, gaps) for item in aligned]
     values = _stack([channel.values for channel in channels])
     untouched = all(channel.tamed is channel.values for channel in channels)
     volume = Volume(
