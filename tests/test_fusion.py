@@ -1,5 +1,6 @@
 import copy
 import itertools
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import softmax
 from scipy.stats import norm, truncnorm
 
 from voxmix import InputError, methods
+from voxmix.compute.threads import use_threads
 from voxmix.core import progress
 from voxmix.core.volume import Volume
 from voxmix.model.potts.chains import matching_order, split_rhat
@@ -211,3 +213,19 @@ def test_progress_is_shown_for_every_sweep():
         progress.display.reset(token)
     assert shown[0][0] == "Burn-in"
     assert sum(total for _, total in shown) == fit.iterations
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a POSIX timer")
+def test_ctrl_c_inside_a_sweep_is_a_keyboard_interrupt():
+    image = np.random.default_rng(0).normal(size=(1, 64, 64, 64)).astype(np.float32)
+    volume = Volume(image, np.ones(image.shape[1:], bool))
+    run(volume, burn_in=0, sweeps=4, max_sweeps=4)  # compile first
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(5):
+            with use_threads(1), pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+                run(volume, chains=1, burn_in=100_000)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

@@ -94,14 +94,18 @@ class Field:
             tuple(tally or _NO_TALLY),
             self.labels,
         )
+
+        def sweep_blocks(start: int, stop: int, first: int) -> Counts:
+            # A kernel that returned this array would turn Ctrl-C into a SystemError.
+            sums = np.zeros(self.coefficient_shape)
+            return Counts(sums, *_sweep_blocks(first + start, first + stop, *arguments, sums))
+
         sums, changed, equal_pairs = np.zeros(self.coefficient_shape), 0, 0.0
         for first, end in zip(board.colours, board.colours[1:], strict=False):
-            parts = parallel_range(
-                _sweep_blocks, end - first, first, *arguments, step=_BLOCKS_A_TASK
-            )
-            sums += sum(part[0] for part in parts)
-            changed += sum(part[1] for part in parts)
-            equal_pairs = sum(part[2] for part in parts)  # each pair has one site of either colour
+            parts = parallel_range(sweep_blocks, end - first, first, step=_BLOCKS_A_TASK)
+            sums += sum(part.sums for part in parts)
+            changed += sum(part.changed for part in parts)
+            equal_pairs = sum(part.equal_pairs for part in parts)  # each colour meets every pair
         return Counts(sums, changed, equal_pairs)
 
 
@@ -133,13 +137,13 @@ _Index = np.uint64  # signed indices may wrap around, which stops a loop from ve
 def _sweep_blocks(
     start: int,
     stop: int,
-    first_block: int,
     layout: _Arrays,
     neighbourhood: tuple[np.ndarray, np.ndarray, int],
     model: _Model,
     tally: _Arrays,
     labels: np.ndarray,
-) -> tuple[np.ndarray, int, float]:
+    sums: np.ndarray,
+) -> tuple[int, float]:
     """The CPU's launcher: gather a block's labels, update its sites, put them back, sum up."""
     blocks, runs, cells = layout
     offsets, weights, odd_cells = neighbourhood
@@ -147,8 +151,8 @@ def _sweep_blocks(
     around = np.empty((len(weights), BLOCK + VECTOR), np.uint8)
     present, chosen = np.empty(BLOCK + VECTOR, np.uint8), np.empty(BLOCK, np.uint8)
     work = np.empty((coefficients.shape[1] + 2, BLOCK), np.float32)
-    sums, changed, equal_pairs = np.zeros(coefficients.shape), 0, 0.0
-    for block in range(first_block + start, first_block + stop):
+    changed, equal_pairs = 0, 0.0
+    for block in range(start, stop):
         first_run, end_run, group = blocks[block, 0], blocks[block, 1], blocks[block, 2]
         base = runs[first_run]
         size = _Index(runs[end_run] - base)
@@ -173,7 +177,7 @@ def _sweep_blocks(
         for n in range(len(weights)):
             equal_pairs += weights[n] * _matches(around[n], chosen, size)
         _add_class_sums(sums[group], chosen, features, terms, _Index(base), size, work[0])
-    return sums, changed, equal_pairs
+    return changed, equal_pairs
 
 
 @inline
