@@ -109,6 +109,12 @@ def test_a_stripped_contrast_gives_the_mask_and_a_useless_one_is_passed_over():
     assert find_brain(not_heads()["slice"], t2.scan, stripped).scan is stripped
 
 
+def test_a_pd_gives_way_to_a_t2_and_a_t1_slab_to_a_whole_head():
+    slab = phantom_head("t1").each(lambda array: array[:, :, :58])
+    scans = [phantom_head("pd").scan, slab.scan, phantom_head("t2").scan]
+    assert find_brain(*scans).scan is scans[2]
+
+
 def test_axis_order_and_threads_change_nothing():
     scan = phantom_head().scan
     flip = from_matvec(np.diag([1, -1, 1]), [0, scan.grid.shape[1] - 1, 0])[:, [2, 0, 1, 3]]
@@ -138,6 +144,14 @@ def test_stripped_brains_are_told_from_heads(contrast):
     zeroed = defaced(head).image
     for data in (head.image, np.pad(head.image, 9), zeroed, zeroed[:, :, 55:56]):
         assert not is_stripped(scan_of(data))
+
+
+def test_a_slice_wider_than_any_brain_is_not_stripped():
+    head = phantom_head()
+    section = (head.image * head.brain)[:, :, 50:51]
+    for size, expected in ((2, True), (2.6, False)):
+        grid = Grid(section.shape, np.diag([size, size, 5, 1]))
+        assert is_stripped(Scan("slice", section, grid)) == expected
 
 
 def test_a_stripped_scan_loads_no_heavy_module(tmp_path):

@@ -17,11 +17,13 @@ class Found(NamedTuple):
 
 
 def find_brain(*scans: Scan) -> Found:
-    """The brain in the first of a subject's scans that is stripped or a T1, else in the first head.
+    """The brain in the first of a subject's scans that is stripped or a T1.
 
-    A T1 shows best where the brain ends. It is passed over if it holds less of the brain.
+    A T1 shows best where the brain ends, and a PD worst. A head that holds less of the brain than
+    the first is passed over.
     """
-    heads, refusals = [], []
+    heads: list[Placement] = []
+    refusals = []
     for scan in scans:
         if is_stripped(scan):
             return Found(foreground(scan.data), "foreground", scan)
@@ -32,9 +34,12 @@ def find_brain(*scans: Scan) -> Found:
         except InputError as refusal:
             refusals.append(refusal)
             continue
-        heads.append(head)
-        if head.shades.is_t1 and head.pose.overlap > 0.9 * heads[0].pose.overlap:
+        if heads and head.pose.overlap < 0.9 * heads[0].pose.overlap:
+            continue
+        if head.shades.is_t1:
             return Found(head.brain(), "extracted", scan)
+        heads.append(head)
     if not heads:
         raise refusals[0]
-    return Found(heads[0].brain(), "extracted", heads[0].scan)
+    head = max(heads, key=lambda head: head.shades.dark_csf or head.shades.is_t2)
+    return Found(head.brain(), "extracted", head.scan)

@@ -47,8 +47,9 @@ def _range(sample: np.ndarray, background: float | None) -> tuple[float, float]:
     finite = sample[np.isfinite(sample)]
     signal = finite[finite != background]
     low, high = np.percentile(signal, [2, 99]).tolist() if signal.size else (0, 1)
-    is_air = background is not None and 0 < low - background < 0.3 * (high - low)
-    return float(background if is_air else low), high
+    if background is not None and 0 < low - background < 0.3 * (high - low):
+        return background, high
+    return low, high
 
 
 def _level(image: Field) -> np.ndarray:

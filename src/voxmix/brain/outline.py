@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxmix.brain.atlas import CSF, GM, RIM, Atlas
+from voxmix.brain.atlas import CSF, GM, RIM, WM, Atlas
 from voxmix.brain.head import Head, ramp
 from voxmix.model.rays import Rays, fading_maximum
 from voxmix.model.resampling import resample
@@ -42,6 +42,7 @@ class Shades:
 
     csf: float
     cortex: float
+    white: float
 
     @classmethod
     def of(cls, head: Head, atlas: Atlas, pose: np.ndarray) -> "Shades":
@@ -50,25 +51,27 @@ class Shades:
         seen = np.isfinite(values)
         values /= np.median(values[seen & (labels > CSF) & (labels < RIM)]) + 1e-6
         # The atlas's CSF lands partly on tissue, so take the far side of its values.
-        low, high = np.percentile(values[seen & (labels == CSF)], [5, 95])
-        cortex = np.clip(np.median(values[seen & (labels == GM)]), 0.5, 1)
-        return cls(float(low if 1 - low > high - 1 else high), float(cortex))
+        darkest, low, high, brightest = np.percentile(
+            values[seen & (labels == CSF)], [5, 15, 85, 95]
+        )
+        grey, white = (float(np.median(values[seen & (labels == label)])) for label in (GM, WM))
+        return cls(float(darkest if low + high < 2 else brightest), min(max(grey, 0.5), 1), white)
 
     @property
     def dark_csf(self) -> bool:
         """True of T1 and FLAIR, where the brain's first edge is the cortex and not the skull."""
-        return self.csf < 0.85 * self.cortex
+        return self.csf < 0.72 * self.cortex
 
     @property
     def is_t1(self) -> bool:
-        return self.dark_csf and self.cortex < 0.98
+        return self.dark_csf and self.white > 1.03
 
     @property
     def is_t2(self) -> bool:
         return self.csf > 1.6
 
 
-_DARK_CSF = Shades(csf=0.25, cortex=0.95)
+_DARK_CSF = Shades(csf=0.25, cortex=0.95, white=1)
 
 
 def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray, shades: Shades) -> Outline:

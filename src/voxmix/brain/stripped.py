@@ -11,7 +11,7 @@ from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 
 _GRID_SIDE = 40
-_LARGEST_BRAIN_ML = 2800
+_LARGEST_BRAIN_ML, _LARGEST_SECTION_CM2 = 2800, 260
 # Rays go in bundles, in whose mean a sulcus fades and the skull does not.
 _BUNDLES, _BUNDLE_RAYS, _BUNDLE_RADIANS = 100, 6, 0.11
 _RAY_DEVIATIONS, _RAY_STEPS = 3.2, 120
@@ -29,7 +29,9 @@ def is_stripped(scan: Scan) -> bool:
     if not inside.any():
         return True
     volume = inside.mean() * data.size * scan.grid.voxel_ml
-    if inside.mean() > 0.97 or (scan.grid.oriented and volume > _LARGEST_BRAIN_ML):
+    thickness_cm = (scan.grid.spacing * scan.grid.shape).min() / 10
+    largest = min(_LARGEST_BRAIN_ML, _LARGEST_SECTION_CM2 * thickness_cm)
+    if inside.mean() > 0.97 or (scan.grid.oriented and volume > largest):
         return False
 
     places = np.argwhere(inside) * strides + strides // 2
