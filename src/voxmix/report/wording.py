@@ -67,7 +67,8 @@ def methods_paragraph(result: Result) -> str:
     recipe = result.recipe
     kinds = [_CONTRASTS[item.contrast] for item in result.inputs if item.contrast in _CONTRASTS]
     noun = "images were" if len(result.inputs) > 1 else "image was"
-    subject = f"{' and '.join(kinds).replace(' and', ',', max(len(kinds) - 2, 0))} {noun}".strip()
+    named = " and ".join(filter(None, [", ".join(kinds[:-1]), *kinds[-1:]]))
+    subject = f"{named} {noun}".strip()
     classes = f"{len(result.names)} classes"
     if result.names == TISSUES:
         classes = "cerebrospinal fluid, grey matter and white matter"
