@@ -72,7 +72,7 @@ def test_coarse_voxels_warn():
 
 
 def test_a_csf_class_that_drifts_into_grey_matter_warns(data):
-    case = cases.ibsr("13")
+    case = cases.ibsr("16")
     assert "CSF level" in findings(voxmix.segment(case.images, case.mask_image, "kmeans"))
 
 

@@ -1,6 +1,8 @@
 """The `voxmix` command."""
 
 import argparse
+import atexit
+import gc
 import os
 import pkgutil
 import signal
@@ -44,6 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run_command(program: str, command: Callable[[], int], quiet: bool = False) -> int:
     """Run a command with messages on stderr, and turn what is not a bug into an exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused threads are slow to start
+    # Importing numba makes a great many objects, which the collector would walk over and over.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A scheduler's SIGTERM then clears unfinished files away, as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -3,9 +3,11 @@
 import hashlib
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -77,6 +79,17 @@ def _cache_in_temporary_folder(compiled: Any) -> None:
         numba.config.CACHE_DIR = configured
 
 
+def _skip_blas_probe() -> None:
+    """Spare numba a tenth of a second of importing SciPy, which only speeds up `np.correlate`."""
+    probed = "scipy.linalg.cython_blas"
+    if probed not in sys.modules:
+        sys.modules[probed] = None  # type: ignore[assignment]  # importing it now fails at once
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[probed]
+
+
 class _CompileNotice(event.Listener):
     given = False
 
@@ -91,4 +104,5 @@ class _CompileNotice(event.Listener):
         pass
 
 
+_skip_blas_probe()
 event.register("numba:compile", _CompileNotice())
