@@ -22,13 +22,15 @@ def find_brain(*scans: Scan) -> Found:
     A T1 shows best where the brain ends, and a PD worst. A head that holds less of the brain than
     the first is passed over.
     """
+    if is_stripped(scans[0]):  # the usual case needs none of extraction's imports
+        return Found(foreground(scans[0].data), "foreground", scans[0])
+    from voxmix.brain.placement import Placement
+
     heads: list[Placement] = []
     refusals = []
     for scan in scans:
-        if is_stripped(scan):
+        if scan is not scans[0] and is_stripped(scan):
             return Found(foreground(scan.data), "foreground", scan)
-        from voxmix.brain.placement import Placement  # stripped scans need none of its imports
-
         try:
             head = Placement.of(scan)
         except InputError as refusal:
