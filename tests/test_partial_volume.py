@@ -1,7 +1,5 @@
 """The default method on the phantom, whose truth is exact."""
 
-from dataclasses import replace
-
 import nibabel
 import numpy as np
 import pytest
@@ -142,9 +140,9 @@ def test_no_bias_leaves_the_field_at_one(head):
     "setting", [{"denoising": 0}, {"stiffness": 1e4}, {"local_levels": False}, {"deblur": False}]
 )
 def test_each_parameter_acts(brain, setting):
-    thick = replace(variants.in_thick_slices(brain, 2), needs_mask=False)
+    thick = variants.in_thick_slices(brain, 2)
     default, changed = (voxmix.segment(thick.images, parameters=p) for p in ({}, setting))
-    assert 0.8 < np.mean(np.isclose(default.labels, changed.labels))
+    assert np.mean((default.labels == changed.labels)[thick.mask]) > 0.8
     assert not np.array_equal(default.maps["GM"], changed.maps["GM"])
 
 
