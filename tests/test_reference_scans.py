@@ -73,3 +73,10 @@ def test_the_cerebellum_keeps_its_white_matter(data):
     heights = np.nonzero(result.mask)[2]
     low = result.labels[:, :, : int(np.quantile(heights, 0.07))]
     assert np.mean(low[low > 0] == 3) > 0.15
+
+
+def test_a_noisy_t1_slice_is_not_taken_for_flair():
+    case = cases.degraded_brainweb(0.15, 0)
+    for height in (50, 70, 90, 110):
+        result = voxmix.segment(case.arrays[0][:, :, height], case.mask[:, :, height])
+        assert result.inputs[0].contrast == "t1"

@@ -72,7 +72,10 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     millilitres = points.lattice.mask.sum() * points.lattice.spacing.prod() / 1000
     newborn = min(points.lattice.box) > 1 and millilitres < _NEWBORN_ML
     # Past infancy only FLAIR puts the cortex beyond WM, so any other contrast needs more proof.
-    needed = -1 if newborn else 2 if bright or contrast else 0
+    needed = -1.0 if newborn else 2 if bright or contrast else 0
+    # Noise alone makes half of all walks overshoot and levels the ranks, which reads as evidence.
+    noise = noise_level(points.image, points.mask)
+    needed += 30 * max(noise / abs(span) - 0.08, 0)
     if expected is not None:
         _, grey, white = (expected - tissue) / span
         folded = grey > white
@@ -94,14 +97,7 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     # Thick slices look even and so score well; an adult T1 is nearly always the better guide.
     merit *= len(level) * (0.25 if folded else 1 if bright else 4)
     anchors = tuple(points.voxels[at] for at in chosen)
-    return Reading(
-        anchors,
-        contrast or found,
-        doubt,
-        merit,
-        noise_level(points.image, points.mask),
-        layering(points),
-    )
+    return Reading(anchors, contrast or found, doubt, merit, noise, layering(points))
 
 
 def _expected_levels(volume: Volume, points: Points) -> np.ndarray | None:
