@@ -72,10 +72,10 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     millilitres = points.lattice.mask.sum() * points.lattice.spacing.prod() / 1000
     newborn = min(points.lattice.box) > 1 and millilitres < _NEWBORN_ML
     # Past infancy only FLAIR puts the cortex beyond WM, so any other contrast needs more proof.
-    needed = -1.0 if newborn else 2 if bright or contrast else 0
+    needed = -1.0 if newborn else 1.5 if bright or contrast else 0
     # Noise alone makes half of all walks overshoot and levels the ranks, which reads as evidence.
     noise = noise_level(points.image, points.mask)
-    needed += 30 * max(noise / abs(span) - 0.08, 0)
+    needed += 35 * max(noise / abs(span) - 0.12, 0)
     if expected is not None:
         _, grey, white = (expected - tissue) / span
         folded = grey > white
