@@ -71,7 +71,7 @@ def test_coarse_voxels_warn():
     assert "voxel size" in findings(voxmix.segment(voxmix.phantom.make(4).nifti()))
 
 
-def test_a_csf_class_that_drifts_into_grey_matter_warns(data):
+def test_a_csf_class_that_drifts_into_grey_matter_is_noticed(data):
     case = cases.ibsr("16")
     assert "CSF level" in findings(voxmix.segment(case.images, case.mask_image, "kmeans"))
 

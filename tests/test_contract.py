@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import voxmix
 from voxmix import methods, metrics, phantom
@@ -176,3 +177,12 @@ def test_a_faint_pattern_on_a_bright_ground_is_not_taken_for_bias(name):
     truth = 1 + (radius < 40) + (radius < 20)
     image = np.random.default_rng(0).normal(30_000 + 50 * truth, 8)
     assert lowest_dice(voxmix.segment(image, method=name, classes=3).labels, truth) > 0.9
+
+
+@every
+def test_a_mask_wider_than_the_stripped_scan(name):
+    mask = head().mask
+    stripped = (head().labels == 1) & ~ndimage.binary_erosion(mask)
+    labels = segment_head(name, head().images["t1"] * ~stripped).labels
+    assert np.mean(labels[stripped] == 1) > 0.8
+    assert lowest_dice(labels, head().labels) > 0.7

@@ -20,7 +20,7 @@ _LIMITS: dict[str, tuple[Range, Range]] = {
     "contrast to noise": ((2, np.inf), (0.8, np.inf)),
     "grey-white contrast": ((0.16, np.inf), (0.05, np.inf)),
     "tissue identity": ((0.4, np.inf), (0.25, np.inf)),
-    "CSF level": ((-np.inf, 0.4), _ANY),
+    "CSF level": ((-np.inf, 0.4), (-np.inf, 0.6)),
     "voxel size": ((0, 3.2), _ANY),
     "tissue positions": ((0.2, np.inf), (0.11, np.inf)),
     "layers": ((0.12, 1), (0.05, 1)),
