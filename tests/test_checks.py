@@ -36,8 +36,9 @@ def test_a_whole_head_given_as_its_own_mask_fails():
     assert result.status == "fail"
 
 
-def test_a_wrong_contrast_fails(head):
-    result = voxmix.segment(head.images["t1"], spacing=(2, 2, 2), contrast="T2")
+@pytest.mark.parametrize("contrast", ["T2", "flair"])
+def test_a_wrong_contrast_fails(head, contrast):
+    result = voxmix.segment(head.images["t1"], spacing=(2, 2, 2), contrast=contrast)
     assert result.status == "fail"
     assert "stated tissues" in findings(result)
 

@@ -157,3 +157,15 @@ def test_in_generic_mode_too_a_contrast_may_cover_part_of_the_mask(head):
     t2 = head.images["t2"] * (np.arange(head.mask.shape[2]) < 50)
     result = segment(head, [head.images["t1"], t2], mask="nonzero", method="fusion", classes=3)
     assert np.mean((result.labels == head.labels)[head.mask]) > 0.85
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_nested_shells_with_half_their_volume_in_csf(noise):
+    radius = np.linalg.norm(np.indices((48, 48, 48)) - 23.5, axis=0)
+    truth = np.select([radius < 12, radius < 17, radius < 21], [3, 2, 1], 0)
+    image = np.array([0, 40, 95, 130])[truth] + np.random.default_rng(0).normal(
+        0, noise, truth.shape
+    )
+    result = voxmix.segment(image * (truth > 0), spacing=(3, 3, 3))
+    assert result.status != "fail"
+    assert np.mean((result.labels == truth)[truth > 0]) > 0.98

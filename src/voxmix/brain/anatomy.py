@@ -19,6 +19,7 @@ from voxmix.model.noise import noise_level
 
 CONTRASTS = ("t1", "t2", "pd", "flair")
 _NEWBORN_ML = 700
+_FAINT_FLAIR = 3  # log odds: a real FLAIR can show next to no cortex
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +56,18 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     points = Points(volume, channel)
     expected = _expected_levels(volume, points)
     inner = points.shell(0.25, 1)
-    core = points.flattest(points.shell(0.35, 0.75), 0.25)
     ends = points.extremes(inner)
     bright_odds = odds_of_bright_csf(points, np.ptp(ends))
     if expected is not None:
-        bright, tissue = bool(expected[0] > expected[2]), expected[2]
+        bright = bool(expected[0] > expected[2])
     else:
         bright = bright_odds > 0 if contrast is None else contrast in ("t2", "pd")
-        tissue = points.median(core)
     doubt = -bright_odds if bright else bright_odds
+    # In marked atrophy, CSF can be the largest even region even this far in.
+    solid = np.abs(points.means - ends[int(bright)]) >= 0.3 * np.ptp(ends)
+    core = points.flattest(points.shell(0.35, 0.75) & solid, 0.25)
+    core = core if core.any() else solid
+    tissue = points.median(core) if expected is None else expected[2]
 
     # From here on, CSF is near -1 and the tissue further in near 0, whatever the contrast.
     span = (tissue - ends[int(bright)]) or 1.0
@@ -83,9 +87,11 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     elif folded := contrast == "flair" or folded_odds > needed:
         white = quantile(level[points.flattest(points.shell(0.6, 1) & (level > -0.5), 0.25)], 0.5)
         grey = max(crest, white + 0.05)
+        doubt = max(doubt, -folded_odds - _FAINT_FLAIR)
     else:
         white = quantile(level[points.flattest(inner, 0.25)], 0.85)
-        grey = min(cortex, white - 0.1)
+        # In coarse voxels a walk may never leave the CSF.
+        grey = min(max(cortex, -0.5), white - 0.1)
 
     chosen = _anchor_points(points, level, grey, white)
     levels = [points.median(at) for at in chosen]

@@ -68,11 +68,12 @@ def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[C
         ratio = (high / low).max()
         found = f"The bias field varies {ratio:.2f}-fold."
         checks.append(_judge("bias range", ratio, found, "That is a lot: look at the field."))
-    for number, reading in enumerate(readings, 1):
-        if reading.doubt > 0:
-            found = f"Image {number} does not look as --contrast, --priors or --init describe it."
-            advice = "Check them: the order is CSF, GM, WM."
-            checks.append(_judge("stated tissues", min(reading.doubt, 99), found, advice))
+    # Only the clearest image names the tissues, so a mistake about another does no harm.
+    if (doubt := readings[volume.anatomy.clearest].doubt) > 0:
+        number = volume.anatomy.clearest + 1
+        found = f"Image {number} does not look as --contrast, --priors or --init describe it."
+        advice = "Check them: the order is CSF, GM, WM."
+        checks.append(_judge("stated tissues", min(doubt, 99), found, advice))
     return checks
 
 
@@ -140,14 +141,13 @@ def _positions(maps: np.ndarray, depth: np.ndarray) -> Check:
     surface, shallow, deep = np.quantile(depth, [0.1, 0.4, 0.85])
     if surface == deep:
         return Check("tissue positions", "fail", "The mask has no surface: it is not a brain's.")
-    outer, inner = (
-        maps[:, depth <= surface].mean(axis=1),
-        maps[:, (depth >= shallow) & (depth <= deep)].mean(axis=1),
-    )
+    outer = maps[2, depth <= surface].mean()
+    # The centre may be all ventricle.
+    inner = max(maps[2, (depth >= shallow) & (depth <= end)].mean() for end in (deep, np.inf))
     return _judge(
         "tissue positions",
-        inner[2] - outer[2],
-        f"WM makes {inner[2]:.0%} of the interior and {outer[2]:.0%} of the surface.",
+        inner - outer,
+        f"WM makes {inner:.0%} of the interior and {outer:.0%} of the surface.",
         "A brain has its WM inside: check the image, the mask and the contrast.",
     )
 

@@ -58,7 +58,10 @@ class Points:
         size = self.lattice.voxel_size
         heading = sign * self.slopes[starts] / (size * np.maximum(self.lattice.reach, 1))
         heading /= np.maximum(np.linalg.norm(heading, axis=1, keepdims=True), 1e-30) * size
-        path = self.positions[starts].T[..., None] + heading.T[..., None] * range(millimetres + 1)
+        path = (
+            self.positions[starts].T[..., None]
+            + heading.T[..., None] * np.arange(millimetres + 1) * self.lattice.unit
+        )
         voxels = np.ravel_multi_index(tuple(np.rint(path).astype(int)), self.image.shape, "clip")
         walks = self.image.take(voxels) / self.field[starts, None]
         return walks[self.mask.take(voxels).all(axis=1)]

@@ -63,7 +63,7 @@ def _is_signal(values: np.ndarray, background: float) -> np.ndarray:
 def _levels(signal: np.ndarray, background: float) -> tuple[float, float, float]:
     """The value of no signal, a ceiling for outliers, and how far above the first tissue lies."""
     low, top = np.percentile(signal, [1, 98])
-    floor = min(low, np.nan_to_num(background))
+    floor = min(low, np.nan_to_num(background, posinf=0, neginf=0))
     above = np.clip(signal, floor, top) - floor
     return floor, top, np.average(above, weights=above) if above.any() else 1.0
 

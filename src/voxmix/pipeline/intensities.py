@@ -64,6 +64,8 @@ def condition(
     ]
     if low == high:
         low, high = sample[0], sample[-1]
+    if not 1e-33 < max(abs(low), abs(high)) < 1e33:
+        raise InputError(f"{scan.name}: has values near {high:.0e}, beyond float32. Rescale it.")
     offset = _offset(background, low, dark, high, brain)
     values = np.zeros(region.shape, np.float32)
     np.copyto(values, box - np.float64(offset) if offset else box, where=region)
