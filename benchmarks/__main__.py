@@ -45,7 +45,7 @@ def accuracy(tools: list[str]) -> None:
     if not REFERENCE:
         return
     simulated = [cases.brainweb(name) for name in cases.BRAINWEB]
-    joint = cases.brainweb("BW3", ("t1", "t2", "pd"))
+    together = cases.brainweb("BW3", ("t1", "t2", "pd"))
     real = [cases.ibsr(subject) for subject in cases.IBSR]
 
     def cells(tool: str) -> Iterator[str]:
@@ -56,7 +56,7 @@ def accuracy(tools: list[str]) -> None:
             if case is simulated[0]:
                 rmse, volume = cases.fraction_errors(run.maps)
         if tool not in SINGLE_CONTRAST if tool in PEERS else methods.load(tool).multichannel:
-            yield f"{joint.dice(measure.run(tool, joint).labels).mean():.4f}"
+            yield f"{together.dice(measure.run(tool, together).labels).mean():.4f}"
         else:
             yield ""
         yield from (f"{rmse.mean():.4f}", f"{np.abs(volume).max():.1%}")
@@ -83,8 +83,20 @@ def scaling(_: list[str]) -> None:
     measure.print_table([case.name, "In process, s", "Command, s", "Peak MiB"], rows)
 
 
+def joint(_: list[str]) -> None:
+    """Three contrasts together."""
+    if not REFERENCE:
+        return
+    case = cases.brainweb("BW3", ("t1", "t2", "pd"))
+    runs = {name: measure.run(name, case, timed=True) for name in (methods.DEFAULT, "fusion")}
+    rows = [
+        [f"`{name}`", f"{run.in_process:.2f}", f"{run.memory:.0f}"] for name, run in runs.items()
+    ]
+    measure.print_table(["BW3x3", "In process, s", "Peak MiB"], rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, accuracy, scaling)}
+    parts = {part.__name__: part for part in (speed, accuracy, scaling, joint)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument(

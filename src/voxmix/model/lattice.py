@@ -43,9 +43,8 @@ class Lattice:
         self.mask = mask[self.window].copy()
         self.voxels = np.ravel_multi_index(np.ix_(*self.positions), self.box)
         # A millimetre, or what stands for it in a brain far smaller than a human's.
-        self.unit = min(
-            1.0, float((self.box * self.voxel_size)[np.array(self.box) > 1].max(initial=1e-9)) / 100
-        )
+        extents = np.multiply(self.box, self.voxel_size)[np.array(self.box) > 1]
+        self.unit = min(1.0, float(extents.max(initial=1e-9)) / 100)
         # Neighbours lie a unit away, or one voxel if that is more, and never across a lone slice.
         reach = np.maximum(np.round(self.unit / self.voxel_size), 1)
         self.reach = reach.astype(int) * (np.array(self.box) > 2)
