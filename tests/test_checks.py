@@ -43,6 +43,14 @@ def test_a_wrong_contrast_fails(head, contrast):
     assert "stated tissues" in findings(result)
 
 
+def test_a_reversed_contrast_too_coarse_to_see_does_not_pass():
+    made = voxmix.phantom.make(3)
+    flair = np.tensordot([100, 800, 700], made.fractions, 1)
+    flair = cases.with_rician_noise(flair, 20, np.random.default_rng(0)) * made.mask
+    assert "tissue order" in findings(voxmix.segment(flair, spacing=(3, 3, 3)))
+    assert "tissue order" not in findings(voxmix.segment(flair, spacing=(3,) * 3, contrast="flair"))
+
+
 def test_a_cut_brain_warns(brain):
     result = voxmix.segment(variants.without_a_third(brain).images)
     assert findings(result) == {"field of view": "warn"}

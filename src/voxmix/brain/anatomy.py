@@ -28,7 +28,8 @@ class Reading:
 
     anchors: tuple[np.ndarray, ...]  # flat indices into the box, for CSF, GM and WM
     contrast: str
-    doubt: float  # log odds against what the user said of the tissues; negative if none
+    stated: bool  # the user settled the order of the tissues
+    odds: float  # the image's own log odds for that order
     merit: float  # how well the image tells the tissues apart
     noise: float
     layering: float  # 0 if the surface looks like the interior, 1 if they have nothing in common
@@ -62,7 +63,7 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
         bright = bool(expected[0] > expected[2])
     else:
         bright = bright_odds > 0 if contrast is None else contrast in ("t2", "pd")
-    doubt = -bright_odds if bright else bright_odds
+    odds = bright_odds if bright else -bright_odds
     # In marked atrophy, CSF can be the largest even region even this far in.
     solid = np.abs(points.means - ends[int(bright)]) >= 0.3 * np.ptp(ends)
     core = points.flattest(points.shell(0.35, 0.75) & solid, 0.25)
@@ -83,15 +84,19 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     if expected is not None:
         _, grey, white = (expected - tissue) / span
         folded = grey > white
-        doubt = max(doubt, -folded_odds if folded else folded_odds - needed)
+        odds = min(odds, folded_odds if folded else needed - folded_odds)
     elif folded := contrast == "flair" or folded_odds > needed:
         white = quantile(level[points.flattest(points.shell(0.6, 1) & (level > -0.5), 0.25)], 0.5)
         grey = max(crest, white + 0.05)
-        doubt = max(doubt, -folded_odds - _FAINT_FLAIR)
+        odds = min(odds, folded_odds + _FAINT_FLAIR)
     else:
         white = quantile(level[points.flattest(inner, 0.25)], 0.85)
         # In coarse voxels a walk may never leave the CSF.
         grey = min(max(cortex, -0.5), white - 0.1)
+
+    stated = expected is not None or contrast is not None
+    if not stated:
+        odds = min(abs(bright_odds), abs(folded_odds - needed))
 
     chosen = _anchor_points(points, level, grey, white)
     levels = [points.median(at) for at in chosen]
@@ -103,7 +108,7 @@ def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     # Thick slices look even and so score well; an adult T1 is nearly always the better guide.
     merit *= len(level) * (0.25 if folded else 1 if bright else 4)
     anchors = tuple(points.voxels[at] for at in chosen)
-    return Reading(anchors, contrast or found, doubt, merit, noise, layering(points))
+    return Reading(anchors, contrast or found, stated, odds, merit, noise, layering(points))
 
 
 def _expected_levels(volume: Volume, points: Points) -> np.ndarray | None:

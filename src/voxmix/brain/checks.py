@@ -30,7 +30,8 @@ _LIMITS: dict[str, tuple[Range, Range]] = {
     "WM share": ((0.15, 0.55), (0.04, 0.8)),
     "mask shape": ((0.75, np.inf), (0.25, np.inf)),
     "field of view": ((0, 0.2), _ANY),
-    "stated tissues": ((-np.inf, 0), (-np.inf, 4)),
+    "stated tissues": ((0, np.inf), (-4, np.inf)),
+    "tissue order": ((2, np.inf), (0.4, np.inf)),
     "bias range": ((1, 3), (1, 12)),
 }
 
@@ -56,7 +57,7 @@ def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[C
         _csf_level(volume, volume.anatomy, fit),
         _positions(maps, lattice.depth[lattice.mask]),
         _layering(max(reading.layering for reading in readings)),
-        *_volumes(maps, lattice),
+        *_volumes(maps, volume),
         _voxel_size(lattice),
         _shape(lattice),
         _field_of_view(volume.mask),
@@ -69,12 +70,7 @@ def check_brain(volume: Volume, fit: Fit, readings: Sequence[Reading]) -> list[C
         found = f"The bias field varies {ratio:.2f}-fold."
         checks.append(_judge("bias range", ratio, found, "That is a lot: look at the field."))
     # Only the clearest image names the tissues, so a mistake about another does no harm.
-    if (doubt := readings[volume.anatomy.clearest].doubt) > 0:
-        number = volume.anatomy.clearest + 1
-        found = f"Image {number} does not look as --contrast, --priors or --init describe it."
-        advice = "Check them: the order is CSF, GM, WM."
-        checks.append(_judge("stated tissues", min(doubt, 99), found, advice))
-    return checks
+    return [*checks, _order(readings[volume.anatomy.clearest], volume.anatomy.clearest + 1)]
 
 
 def _judge(name: str, value: float, found: str, advice: str) -> Check:
@@ -115,6 +111,16 @@ def _identity(anatomy: Anatomy, fit: Fit) -> Check:
         f"Of the voxels that anatomy marks as {worst}, {min(shares):.0%} got that label.",
         "The classes do not match the three tissues.",
     )
+
+
+def _order(reading: Reading, number: int) -> Check:
+    odds = float(np.clip(reading.odds, -99, 99))
+    if reading.stated:
+        found = f"Image {number} is taken as --contrast, --priors or --init describe it."
+        advice = "It does not look so. Check them: the order is CSF, GM, WM."
+        return _judge("stated tissues", odds, found, advice)
+    found = f"Image {number} looks like {reading.contrast.upper()}."
+    return _judge("tissue order", odds, found, "The evidence is weak: give --contrast.")
 
 
 def _csf_level(volume: Volume, anatomy: Anatomy, fit: Fit) -> Check:
@@ -158,7 +164,7 @@ def _layering(distance: float) -> Check:
     return _judge("layers", distance, found, "A brain has layers; is this one?")
 
 
-def _volumes(maps: np.ndarray, lattice: Lattice) -> list[Check]:
+def _volumes(maps: np.ndarray, volume: Volume) -> list[Check]:
     checks = [
         _judge(
             f"{name} share",
@@ -168,8 +174,8 @@ def _volumes(maps: np.ndarray, lattice: Lattice) -> list[Check]:
         )
         for name, share in zip(TISSUES, maps.mean(axis=1), strict=True)
     ]
-    if min(lattice.box) > 1:
-        millilitres = maps.shape[1] * lattice.spacing.prod() / 1000
+    if min(volume.mask.shape) > 1:
+        millilitres = float(np.count_nonzero(volume.mask) * np.prod(volume.spacing) / 1000)
         found = f"The brain measures about {millilitres:.0f} mL."
         advice = "That is unusual for a human: check the voxel size and the mask."
         checks.append(_judge("brain volume", millilitres, found, advice))
