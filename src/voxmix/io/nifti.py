@@ -14,6 +14,8 @@ _GEOMETRY = (
     *("sform_code", "srow_x", "srow_y", "srow_z"),
 )
 _NIFTI1_LONGEST_AXIS = 32767
+# ISA-L's level 0 still compresses. At levels 1 and 2 the same data now and then give other bytes.
+_GZIP_LEVEL = 0
 
 
 def output_header(grid: Grid, shape: tuple[int, ...], dtype: np.dtype) -> nibabel.Nifti1Header:
@@ -41,7 +43,7 @@ def write_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:
     header = output_header(grid, array.shape, array.dtype)
     with (
         path.open("wb") as file,
-        igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream,
+        igzip.IGzipFile("", "wb", compresslevel=_GZIP_LEVEL, fileobj=file, mtime=0) as stream,
     ):
         header.write_to(stream)
         for plane in np.atleast_3d(array).T:
