@@ -78,6 +78,12 @@ def _accumulate(
         total[np.uint64(at) + x] = before + weight * values[np.uint64(start) + x]
 
 
+def enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
+    """The voxels from the first to the last of `mask` on each line along `axis`."""
+    after_first = np.logical_or.accumulate(mask, axis)
+    return after_first & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+
+
 def depth(mask: np.ndarray, spacing: Sequence[float] | np.ndarray, limit: float) -> np.ndarray:
     """Millimetres from each voxel to the nearest one outside `mask`, up to `limit`.
 

@@ -10,7 +10,7 @@ import numpy as np
 from voxmix.compute.jit import kernel
 from voxmix.compute.threads import parallel_range
 from voxmix.core.volume import Volume
-from voxmix.model.filters import depth
+from voxmix.model.filters import depth, enclosed
 
 MOST_POINTS = 90_000
 _MEAN_WIDTH_MM = 2.5  # so that the far neighbours in thick slices count for little
@@ -54,8 +54,7 @@ class Lattice:
         """The mask with its holes, such as excluded lesions: points enclosed along every axis."""
         filled = np.ones_like(self.mask)
         for axis in np.flatnonzero(np.array(self.mask.shape) > 1).tolist():
-            filled &= np.logical_or.accumulate(self.mask, axis)
-            filled &= np.flip(np.logical_or.accumulate(np.flip(self.mask, axis), axis), axis)
+            filled &= enclosed(self.mask, axis)
         return filled
 
     @cached_property

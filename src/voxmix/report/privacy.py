@@ -12,7 +12,7 @@ from nibabel.orientations import aff2axcodes
 from voxmix.brain.stripped import is_stripped
 from voxmix.core.result import TISSUES, Result
 from voxmix.core.scan import Grid, Scan
-from voxmix.model.filters import depth
+from voxmix.model.filters import depth, enclosed
 
 MARGIN_MM = 4
 _CELL_MM = 4.0
@@ -81,12 +81,7 @@ def _is_bare_brain(result: Result) -> bool:
 
 def _filled(body: np.ndarray) -> np.ndarray:
     """With the voxels that lie between parts of the body along two axes, such as bone."""
-    between = [
-        np.maximum.accumulate(body, axis)
-        & np.flip(np.maximum.accumulate(np.flip(body, axis), axis), axis)
-        for axis in range(3)
-    ]
-    return np.sum(between, axis=0) >= 2
+    return np.sum([enclosed(body, axis) for axis in range(3)], axis=0) >= 2
 
 
 def _core(depths: np.ndarray, cell: np.ndarray) -> np.ndarray:
