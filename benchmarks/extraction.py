@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.cases import DATA, load
 from benchmarks.heads import VARIANTS, Head
-from voxmix.brain.extraction import find_brain
+from voxmix.brain.extraction.find import find_brain
 from voxmix.compute.threads import use_threads
 from voxmix.metrics import dice
 

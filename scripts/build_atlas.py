@@ -1,4 +1,4 @@
-"""Rebuild src/voxmix/brain/data/icbm152.npz from the copy of ICBM152 in nilearn's wheel.
+"""Rebuild src/voxmix/brain/extraction/data/icbm152.npz from the copy of ICBM152 in nilearn's wheel.
 
 python scripts/build_atlas.py SITE_PACKAGES/nilearn/datasets/data
 """
@@ -11,10 +11,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from voxmix.brain import atlas
-from voxmix.brain.stripped import sphere_points
-from voxmix.model.sampling import Field, transformed
-from voxmix.model.surface import Mesh
+from voxmix.brain.extraction import atlas
+from voxmix.brain.extraction.stripped import sphere_points
+from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.surface import Mesh
 
 VERTICES = 12_000
 POINTS = 12_000

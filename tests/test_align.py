@@ -19,8 +19,8 @@ from tests.heads import phantom_head
 from voxmix.compute.threads import use_threads
 from voxmix.core.errors import InputError
 from voxmix.core.scan import Grid, Scan
-from voxmix.model.registration import STRETCHED, Landmarks, measure
-from voxmix.model.sampling import Field
+from voxmix.model.geometry.registration import STRETCHED, Landmarks, measure
+from voxmix.model.geometry.sampling import Field
 from voxmix.pipeline.align import align_contrasts
 
 

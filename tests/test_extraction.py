@@ -14,9 +14,9 @@ from scipy import ndimage
 from benchmarks import extraction
 from benchmarks.heads import VARIANTS, defaced
 from tests.heads import phantom_head
-from voxmix.brain.atlas import load_atlas
-from voxmix.brain.extraction import find_brain
-from voxmix.brain.stripped import is_stripped, sphere_points
+from voxmix.brain.extraction.atlas import load_atlas
+from voxmix.brain.extraction.find import find_brain
+from voxmix.brain.extraction.stripped import is_stripped, sphere_points
 from voxmix.compute.threads import use_threads
 from voxmix.core.errors import InputError
 from voxmix.core.scan import Grid, Scan
@@ -159,7 +159,7 @@ def test_a_stripped_scan_loads_no_heavy_module(tmp_path):
     nibabel.Nifti1Image(head.image * head.brain, head.affine).to_filename(tmp_path / "a.nii.gz")
     script = """
 import sys
-from voxmix.brain.extraction import find_brain
+from voxmix.brain.extraction.find import find_brain
 from voxmix.io.read import read_scan
 find_brain(read_scan(sys.argv[1]))
 print(*{"scipy.sparse", "scipy.ndimage", "SimpleITK", "PIL"} & set(sys.modules))

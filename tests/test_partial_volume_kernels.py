@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from voxmix.model.axis import TissueAxis
 from voxmix.model.bias import FieldFitter, extend_field, field_from_slopes
-from voxmix.model.denoise import average_pairs, denoise, pairs
 from voxmix.model.lattice import Lattice
 from voxmix.model.noise import edge_widths
-from voxmix.model.padded import Padded
-from voxmix.model.unmix import largest, unmix
+from voxmix.model.tissues.axis import TissueAxis
+from voxmix.model.tissues.denoise import average_pairs, denoise, pairs
+from voxmix.model.tissues.padded import Padded
+from voxmix.model.tissues.unmix import largest, unmix
 
 SHAPES = [(6, 7, 19), (1, 9, 40), (1, 1, 5)]
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from voxmix.compute.threads import use_threads
+from voxmix.model.fill import fill_from_nearest
 from voxmix.model.potts import sweep
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.fill import fill_from_nearest
 from voxmix.model.potts.sweep import Field, estimate_coupling
 
 TERMS = np.array([(0, 0), (0, 1), (1, 1), (1, 2)])

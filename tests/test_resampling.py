@@ -6,7 +6,7 @@ from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 from scipy import ndimage
 
-from voxmix.model.resampling import resample
+from voxmix.model.geometry.resampling import resample
 
 NOISE = np.random.default_rng(0).random((14, 15, 16))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from voxmix.brain.anatomy import Reading
+from voxmix.brain.identity.anatomy import Reading
 from voxmix.core.fit import Fit
 from voxmix.core.result import TISSUES, Check, Status
 from voxmix.core.volume import Anatomy, Volume

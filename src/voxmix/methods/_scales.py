@@ -11,9 +11,9 @@ from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
 from voxmix.methods._sites import Sites, board_of
+from voxmix.model.fill import fill_from_nearest
 from voxmix.model.kmeans import kmeans
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.fill import fill_from_nearest
 from voxmix.model.potts.icm import Gaussians, iterate
 from voxmix.model.potts.seeding import add_centres, histogram_peak
 

@@ -14,9 +14,9 @@ from voxmix.methods._outcome import judged, labels_of
 from voxmix.methods.baselines import clic, fcm, gmm, kmeans
 from voxmix.methods.baselines._clustering import Fuzzy, Stopping
 from voxmix.model.kmeans import members
-from voxmix.model.levels import fit_levels
 from voxmix.model.mixtures.blocks import Blocks
 from voxmix.model.mixtures.local_mixture import LocalMixture, Settings
+from voxmix.model.tissues.levels import fit_levels
 
 _WINDOW_MM = 24.0
 _CLIC = clic.Parameters(tolerance=0.05, max_iterations=30)

@@ -8,13 +8,13 @@ from voxmix.compute.threads import parallel_range
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.model import context
-from voxmix.model.axis import TissueAxis
-from voxmix.model.denoise import denoise
-from voxmix.model.levels import fit_levels
 from voxmix.model.noise import noise_level
-from voxmix.model.padded import Padded
-from voxmix.model.unmix import excess_blur, largest, unmix
+from voxmix.model.tissues import context
+from voxmix.model.tissues.axis import TissueAxis
+from voxmix.model.tissues.denoise import denoise
+from voxmix.model.tissues.levels import fit_levels
+from voxmix.model.tissues.padded import Padded
+from voxmix.model.tissues.unmix import excess_blur, largest, unmix
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
 from voxmix.methods._outcome import judged, labels_of
 from voxmix.model.kmeans import members
-from voxmix.model.levels import fit_levels
 from voxmix.model.mixtures import skew_normal
 from voxmix.model.mixtures.skew_normal import Fitter, Mixture
+from voxmix.model.tissues.levels import fit_levels
 
 _LEVELS = 1 << 14  # of the table from intensity to posteriors
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from voxmix.brain.extraction.stripped import is_stripped
 from voxmix.brain.foreground import background_value, foreground
-from voxmix.brain.stripped import is_stripped
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Grid, Scan
-from voxmix.model.motion import Target, find_motion
-from voxmix.model.resampling import resample
-from voxmix.model.sampling import Field, transformed
+from voxmix.model.geometry.motion import Target, find_motion
+from voxmix.model.geometry.resampling import resample
+from voxmix.model.geometry.sampling import Field, transformed
 
 _TOLERANCE_VOXELS = 0.01
 _LEAST_INFORMATION = 0.05  # nats a voxel, between two contrasts that are in line

@@ -11,8 +11,8 @@ from voxmix.core.errors import InputError
 from voxmix.core.scan import Scan
 from voxmix.io import fsl
 from voxmix.io.read import read_scan
+from voxmix.model.geometry.resampling import resample
 from voxmix.model.kmeans import nearest
-from voxmix.model.resampling import resample
 from voxmix.pipeline.align import on_grid
 
 _MOST_NEGATIVE = 0.02  # share of the voxels, beyond which negative values are signal

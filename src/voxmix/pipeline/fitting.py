@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxmix.brain.anatomy import tissue_order
+from voxmix.brain.identity.anatomy import tissue_order
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Anatomy, Volume
 from voxmix.model.bias import extend_field
-from voxmix.model.levels import fit_levels
+from voxmix.model.tissues.levels import fit_levels
 from voxmix.pipeline.options import Choice
 from voxmix.pipeline.prepare import Subject
 

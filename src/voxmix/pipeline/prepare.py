@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxmix.brain.anatomy import CONTRASTS, Reading, anatomy_of, read_images
-from voxmix.brain.extraction import find_brain
+from voxmix.brain.extraction.find import find_brain
+from voxmix.brain.identity.anatomy import CONTRASTS, Reading, anatomy_of, read_images
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.result import TISSUES, Input, MaskSource

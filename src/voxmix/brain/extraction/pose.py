@@ -6,10 +6,10 @@ import numpy as np
 from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 
-from voxmix.brain.atlas import RIM, SHELLS, VAULT_SHELLS, Atlas
-from voxmix.brain.head import ramp
-from voxmix.model.registration import RIGID, SIMILAR, STRETCHED, Match, measure, register
-from voxmix.model.sampling import Field, transformed
+from voxmix.brain.extraction.atlas import RIM, SHELLS, VAULT_SHELLS, Atlas
+from voxmix.brain.extraction.head import ramp
+from voxmix.model.geometry.registration import RIGID, SIMILAR, STRETCHED, Match, measure, register
+from voxmix.model.geometry.sampling import Field, transformed
 
 _USUAL_SCALE = 0.92  # the atlas is larger than most brains
 _SCALES = (0.5, 1.2)

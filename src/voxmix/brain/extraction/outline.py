@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxmix.brain.atlas import CSF, GM, RIM, WM, Atlas
-from voxmix.brain.head import Head, ramp
-from voxmix.model.rays import Rays, fading_maximum
-from voxmix.model.resampling import resample
-from voxmix.model.sampling import Field, transformed
-from voxmix.model.surface import Mesh
+from voxmix.brain.extraction.atlas import CSF, GM, RIM, WM, Atlas
+from voxmix.brain.extraction.head import Head, ramp
+from voxmix.model.geometry.rays import Rays, fading_maximum
+from voxmix.model.geometry.resampling import resample
+from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.surface import Mesh
 
 
 class Pass(NamedTuple):

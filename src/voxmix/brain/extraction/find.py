@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from voxmix.brain.extraction.stripped import is_stripped
 from voxmix.brain.foreground import foreground
-from voxmix.brain.stripped import is_stripped
 from voxmix.core.errors import InputError
 from voxmix.core.scan import Scan
 
@@ -24,7 +24,7 @@ def find_brain(*scans: Scan) -> Found:
     """
     if is_stripped(scans[0]):  # the usual case needs none of extraction's imports
         return Found(foreground(scans[0].data), "foreground", scans[0])
-    from voxmix.brain.placement import Placement
+    from voxmix.brain.extraction.placement import Placement
 
     heads: list[Placement] = []
     refusals = []

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxmix.model.sampling import Field
-from voxmix.model.surface import Mesh
+from voxmix.model.geometry.sampling import Field
+from voxmix.model.geometry.surface import Mesh
 
 _ANNEALING_STEPS = 10
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from nibabel.affines import from_matvec
 
-from voxmix.model.registration import Landmarks, Match, measure, register
-from voxmix.model.sampling import Field, transformed
+from voxmix.model.geometry.registration import Landmarks, Match, measure, register
+from voxmix.model.geometry.sampling import Field, transformed
 
 _UNITS_PER_RADIUS = 30  # lengths are in units of the region's size: about 2 mm for a brain
 _LABELS = 16

@@ -8,7 +8,7 @@ from voxmix.brain.foreground import background_value, foreground
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 from voxmix.model.filters import blur
-from voxmix.model.sampling import Field
+from voxmix.model.geometry.sampling import Field
 
 _BIAS_MM = 22
 _NOISY_AIR = 0.07  # neighbours in the air differ by this share of the range, or more

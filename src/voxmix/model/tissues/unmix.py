@@ -6,7 +6,7 @@ from voxmix.compute.jit import inline, kernel
 from voxmix.compute.threads import parallel_range
 from voxmix.model.lattice import Lattice
 from voxmix.model.noise import edge_widths
-from voxmix.model.padded import Padded, row_span
+from voxmix.model.tissues.padded import Padded, row_span
 
 # Plain literals would widen the kernel's arithmetic to float64.
 ZERO, HALF, ONE, FOUR = np.float32(0), np.float32(0.5), np.float32(1), np.float32(4)

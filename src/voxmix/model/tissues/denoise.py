@@ -12,7 +12,7 @@ import numpy as np
 from voxmix.compute.jit import kernel
 from voxmix.compute.threads import parallel_range
 from voxmix.model.filters import blur
-from voxmix.model.padded import MARGIN, Padded, row_span
+from voxmix.model.tissues.padded import MARGIN, Padded, row_span
 
 _RUN = 16  # rows are rounded up to whole vectors, since a scalar remainder costs more than the rest
 _OWN_WEIGHT = np.float32(0.75)

@@ -10,8 +10,8 @@ from itertools import permutations
 
 import numpy as np
 
-from voxmix.brain.contrast import layering, odds_of_bright_csf, read_cortex
-from voxmix.brain.points import Points
+from voxmix.brain.identity.contrast import layering, odds_of_bright_csf, read_cortex
+from voxmix.brain.identity.points import Points
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Anatomy, Volume
 from voxmix.model.lattice import quantile

@@ -10,10 +10,10 @@ import numpy as np
 
 from voxmix.compute.threads import parallel_map, parallel_range
 from voxmix.core.volume import Volume
-from voxmix.model.axis import TissueAxis, channel_errors
 from voxmix.model.bias import TissueField
 from voxmix.model.filters import blur
 from voxmix.model.lattice import Lattice, flattest, quantile, survey_of
+from voxmix.model.tissues.axis import TissueAxis, channel_errors
 
 _TOLERANCE = 0.003  # mean change of the points on the tissue axis
 _PURE_MIDDLE, _PURE_INNER = 0.5, 0.2  # the share of each tissue's points that is taken for pure

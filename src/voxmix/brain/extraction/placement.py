@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voxmix.brain.atlas import load_atlas
-from voxmix.brain.head import Head
-from voxmix.brain.outline import Shades, fit_outline
-from voxmix.brain.pose import find_pose, is_plausible, resemblance
-from voxmix.brain.stripped import is_stripped
+from voxmix.brain.extraction.atlas import load_atlas
+from voxmix.brain.extraction.head import Head
+from voxmix.brain.extraction.outline import Shades, fit_outline
+from voxmix.brain.extraction.pose import find_pose, is_plausible, resemblance
+from voxmix.brain.extraction.stripped import is_stripped
 from voxmix.core.errors import InputError
 from voxmix.core.scan import Scan
-from voxmix.model.registration import Match
-from voxmix.model.sampling import Field
+from voxmix.model.geometry.registration import Match
+from voxmix.model.geometry.sampling import Field
 
 _THINNEST_MM = 50
 _LEAST_RESEMBLANCE = 0.26

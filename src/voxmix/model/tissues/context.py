@@ -6,11 +6,11 @@ Images here are on the tissue axis: the outer tissue (CSF) reads 0 and the inner
 import numpy as np
 
 from voxmix.core.volume import Volume
-from voxmix.model.axis import TissueAxis
 from voxmix.model.filters import blur
 from voxmix.model.lattice import quantile
-from voxmix.model.levels import Levels
-from voxmix.model.padded import Padded
+from voxmix.model.tissues.axis import TissueAxis
+from voxmix.model.tissues.levels import Levels
+from voxmix.model.tissues.padded import Padded
 
 UNFOLDED_MIDDLE = 0.5
 

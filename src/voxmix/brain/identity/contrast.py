@@ -6,7 +6,7 @@ weights were fitted by logistic regression to some 270 real and simulated scans 
 
 import numpy as np
 
-from voxmix.brain.points import Points, quantiles
+from voxmix.brain.identity.points import Points, quantiles
 from voxmix.model.lattice import quantile
 
 

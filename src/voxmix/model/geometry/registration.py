@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxmix.model.sampling import Field
+from voxmix.model.geometry.sampling import Field
 
 BINS = 24
 _DISTANCE = np.subtract.outer(np.arange(BINS + 1), np.arange(BINS + 1))

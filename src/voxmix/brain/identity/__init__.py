@@ -1,0 +1,1 @@
+"""Tell which intensity is which tissue. `anatomy.py` is the way in."""
