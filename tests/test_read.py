@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from nibabel.eulerangles import euler2mat
 
 from voxmix.core.errors import InputError
+from voxmix.core.frame import Frame
 from voxmix.io.nifti import write_nifti
 from voxmix.io.read import read_scan
 
@@ -92,7 +93,8 @@ def test_nifti_agrees_with_nibabel(
         scan = read_scan(source)
         np.testing.assert_allclose(scan.data, expected, rtol=0, atol=np.ptp(expected) * 1e-5)
         np.testing.assert_allclose(scan.grid.affine, AFFINE, atol=1e-4)
-    write_nifti(path, scan.data, scan.grid)
+    frame = Frame.whole(scan.grid)
+    write_nifti(path, frame.view(scan.data), frame)
     np.testing.assert_allclose(nibabel.load(path).affine, stored, rtol=1e-6)
     assert nibabel.load(path).header.get_xyzt_units()[0] == unit[0]
 

@@ -56,7 +56,7 @@ class Derivatives:
             common["SpatialReference"] = f"bids::{self.folder}/{stem}_desc-preproc_T1w.nii.gz"
 
         def write_image(name: str, make: Callable[[], np.ndarray], **sidecar: Any) -> None:
-            write_nifti(stage / f"{stem}_{name}.nii.gz", result.frame.expand(make()), result.grid)
+            write_nifti(stage / f"{stem}_{name}.nii.gz", make(), result.frame)
             (stage / f"{stem}_{name}.json").write_text(_json(common | sidecar), encoding="utf-8")
 
         jobs = [

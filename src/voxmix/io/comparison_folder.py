@@ -21,8 +21,7 @@ def write_comparison(
     with staged_folder(folder, COMPARISON_FILES, overwrite) as stage:
         for entry in comparison.entries:
             if entry.labels is not None:
-                path = stage / f"labels-{entry.method}.nii.gz"
-                write_nifti(path, frame.expand(entry.labels), frame.grid)
+                write_nifti(stage / f"labels-{entry.method}.nii.gz", entry.labels, frame)
         if page is not None:
             (stage / "comparison.html").write_text(page, encoding="utf-8")
         with (stage / "comparison.tsv").open("w", encoding="utf-8", newline="") as file:

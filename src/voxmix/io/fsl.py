@@ -5,12 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import nibabel
 import numpy as np
 
 from voxmix.core.errors import InputError
 from voxmix.core.scan import Grid
-from voxmix.io.nifti import output_header, write_nifti
 
 _ENDING = re.compile(r"\.(nii|hdr|img)(\.gz|\.bz2|\.zst)?$")
 _SOUGHT = (".nii.gz", ".nii", ".hdr", ".hdr.gz")
@@ -33,9 +31,8 @@ def find_image(name: str) -> Path:
 
 @dataclass(frozen=True)
 class OutputType:
+    ending: str
     version_2: bool
-    pair: bool
-    compressed: bool
 
     @classmethod
     def from_environment(cls) -> "OutputType":
@@ -45,22 +42,8 @@ class OutputType:
                 f"FSLOUTPUTTYPE is {name!r}. Set it to NIFTI_GZ, NIFTI, NIFTI_PAIR or "
                 "NIFTI_PAIR_GZ, or to one of these with NIFTI2."
             )
-        return cls(*map(bool, found.groups()))
-
-    @property
-    def ending(self) -> str:
-        return (".img" if self.pair else ".nii") + (".gz" if self.compressed else "")
-
-    def write(self, base: Path, array: np.ndarray, grid: Grid) -> None:
-        path = Path(f"{base}{self.ending}")
-        if self.compressed and not (self.pair or self.version_2):
-            return write_nifti(path, array, grid)
-        source = output_header(grid, array.shape, array.dtype)
-        version_2 = self.version_2 or isinstance(source, nibabel.Nifti2Header)
-        kind = getattr(nibabel, f"Nifti{2 if version_2 else 1}{'Pair' if self.pair else 'Image'}")
-        header = kind.header_class.from_header(source, check=False)
-        header["sizeof_hdr"] = header.sizeof_hdr  # the conversion keeps NIfTI-1's
-        kind(array, None, header).to_filename(path)
+        version_2, pair, compressed = map(bool, found.groups())
+        return cls((".img" if pair else ".nii") + (".gz" if compressed else ""), version_2)
 
 
 def read_numbers(path: Path) -> np.ndarray:

@@ -1,11 +1,15 @@
 """Write NIfTI files that repeat the input's geometry and nothing else of its header."""
 
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import nibabel
 import numpy as np
-from isal import igzip
+from isal import isal_zlib
 
+from voxmix.core.frame import Frame
 from voxmix.core.scan import Grid
 
 # An allow-list, so that no free text of the input reaches an output.
@@ -14,14 +18,40 @@ _GEOMETRY = (
     *("sform_code", "srow_x", "srow_y", "srow_z"),
 )
 _NIFTI1_LONGEST_AXIS = 32767
-# ISA-L's level 0 still compresses. At levels 1 and 2 the same data now and then give other bytes.
-_GZIP_LEVEL = 0
+_HEADERS = {  # by whether the file is NIfTI-2, and whether it is a pair
+    (False, False): nibabel.Nifti1Header,
+    (False, True): nibabel.nifti1.Nifti1PairHeader,
+    (True, False): nibabel.Nifti2Header,
+    (True, True): nibabel.nifti2.Nifti2PairHeader,
+}
+_GZIP_WINDOW = 16 + isal_zlib.MAX_WBITS
 
 
-def output_header(grid: Grid, shape: tuple[int, ...], dtype: np.dtype) -> nibabel.Nifti1Header:
-    wide = isinstance(grid.header, nibabel.Nifti2Header) or max(shape) > _NIFTI1_LONGEST_AXIS
-    header = nibabel.Nifti2Header() if wide else nibabel.Nifti1Header()
-    header.set_data_shape(shape)
+def write_nifti(
+    path: Path, box: np.ndarray, frame: Frame, fill: float = 0, version_2: bool = False
+) -> None:
+    """Write an array on the frame's box as an image of its grid, with `fill` around it.
+
+    `path` ends in `.nii`, or in `.img` for a pair, and then perhaps in `.gz`.
+    """
+    if box.dtype == bool:
+        box = box.view(np.uint8)
+    start, _, ending = path.name.rpartition(".img")
+    pair = ending in ("", ".gz")
+    header = io.BytesIO()
+    output_header(frame.grid, box.dtype, version_2, pair).write_to(header)
+    slices = _slices(box, frame, fill)
+    if pair:
+        _write(path.with_name(f"{start}.hdr{ending}"), [header.getvalue()])
+    _write(path, slices if pair else chain([header.getvalue()], slices))
+
+
+def output_header(
+    grid: Grid, dtype: np.dtype, version_2: bool = False, pair: bool = False
+) -> nibabel.Nifti1Header:
+    wide = isinstance(grid.header, nibabel.Nifti2Header) or max(grid.shape) > _NIFTI1_LONGEST_AXIS
+    header = _HEADERS[version_2 or wide, pair]()
+    header.set_data_shape(grid.shape[: grid.ndim])
     header.set_data_dtype(dtype)
     if grid.header is None:
         header.set_qform(grid.affine, "aligned")
@@ -36,15 +66,33 @@ def output_header(grid: Grid, shape: tuple[int, ...], dtype: np.dtype) -> nibabe
     return header
 
 
-def write_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:
-    """Write `.nii.gz`. The same array gives the same bytes."""
-    if array.dtype == bool:
-        array = array.view(np.uint8)
-    header = output_header(grid, array.shape, array.dtype)
-    with (
-        path.open("wb") as file,
-        igzip.IGzipFile("", "wb", compresslevel=_GZIP_LEVEL, fileobj=file, mtime=0) as stream,
-    ):
-        header.write_to(stream)
-        for plane in np.atleast_3d(array).T:
-            stream.write(np.ascontiguousarray(plane))
+def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Gzip whose bytes depend on the chunks alone."""
+    compressor, chunks = isal_zlib.compressobj(1, wbits=_GZIP_WINDOW), iter(chunks)
+    # ISA-L's main loop, if it opens a stream, hashes a memory address in place of the third byte
+    # (`.write_first_byte` in igzip_icf_body_h1_gr_bt.asm). So short a block never enters that loop.
+    first = next(chunks)
+    yield compressor.compress(first[:8]) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+    yield from map(compressor.compress, chain([first[8:]], chunks))
+    yield compressor.flush()
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(gzipped(chunks) if path.suffix == ".gz" else chunks)
+
+
+def _slices(box: np.ndarray, frame: Frame, fill: float) -> Iterator[bytes]:
+    """The voxels in the order of the file, without the whole image ever being in memory."""
+    shape, spans = frame.grid.shape, {}
+    for axis, step, span in zip(frame.axes, frame.steps, frame.box, strict=True):
+        spans[axis] = span if step > 0 else slice(shape[axis] - span.stop, shape[axis] - span.start)
+    flips = tuple(slice(None, None, step) for step in frame.steps)
+    stored = box[flips].transpose(np.argsort(frame.axes)).T
+    plane = np.full((shape[1], shape[0]), fill, box.dtype)
+    empty = plane.tobytes()
+    yield from [empty] * spans[2].start
+    for part in stored:
+        plane[spans[1], spans[0]] = part
+        yield plane.tobytes()
+    yield from [empty] * (shape[2] - spans[2].stop)

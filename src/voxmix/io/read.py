@@ -110,7 +110,7 @@ def _scan(
     geometry.require_sound(affine)
     header = image.header
     if header is not None:  # keep its geometry and drop its free text
-        header = output_header(Grid(data.shape, affine, header), data.shape, data.dtype)
+        header = output_header(Grid(data.shape, affine, header), data.dtype)
     return Scan(name, data, Grid(data.shape, affine, header, ndim, image.oriented), sha256)
 
 

@@ -37,8 +37,7 @@ def write_result(
     with staged_folder(folder, result_files(folder), overwrite) as stage:
 
         def write_image(name: str, make: Callable[[], np.ndarray], fill: float = 0) -> None:
-            # Expanded here, so that only one whole image a thread is in memory.
-            write_nifti(stage / f"{name}.nii.gz", result.frame.expand(make(), fill), result.grid)
+            write_nifti(stage / f"{name}.nii.gz", make(), result.frame, fill)
 
         def write_text(name: str, make: Callable[[], str]) -> None:
             (stage / name).write_text(make(), encoding="utf-8", newline="\n")

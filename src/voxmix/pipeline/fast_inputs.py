@@ -21,7 +21,7 @@ _LEAST_COVER = 0.5  # share of the mask that the priors must reach
 
 def fast_mask(channels: Sequence[Scan]) -> np.ndarray:
     """The voxels that are positive in every channel, on the grid of the first."""
-    mask = np.ones(channels[0].grid.shape, bool)
+    mask = np.ones_like(channels[0].data, bool)
     for scan in channels:
         data = on_grid(scan, channels[0].grid)
         if np.count_nonzero(data < 0) > _MOST_NEGATIVE * data.size:

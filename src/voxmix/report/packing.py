@@ -3,12 +3,12 @@
 import base64
 import io
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
 from PIL import Image
 
 from voxmix.core.result import Result
@@ -50,7 +50,7 @@ def exact(volume: np.ndarray, block: Sequence[int] = (1, 1, 1)) -> dict[str, Any
     packed = np.zeros(len(groups), np.uint8)
     for place, values in enumerate(groups.T):
         packed |= values << (place * bits)
-    deflated = base64.b64encode(isal_zlib.compress(packed.tobytes())).decode()
+    deflated = base64.b64encode(zlib.compress(packed.tobytes(), 1)).decode()
     return {"deflated": deflated, "bits": bits, "block": block}
 
 
