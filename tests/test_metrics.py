@@ -5,6 +5,7 @@ import nibabel
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.ndimage import binary_erosion
 from scipy.spatial.distance import cdist
@@ -35,6 +36,19 @@ def test_hausdorff_equals_all_pairs_distances(found, truth):
     distances = cdist(*(np.argwhere(m & ~binary_erosion(m)) * spacing for m in (found, truth)))
     expected = max(np.percentile(distances.min(axis), 95) for axis in (0, 1))
     assert metrics.hausdorff95(found, truth, spacing) == pytest.approx(expected)
+
+
+@given(*[arrays(np.int8, (5, 6, 4), elements=st.sampled_from([-3, 0, 1, 90]))] * 2)
+def test_labels_score_as_their_masks_do_in_either_memory_order(found, truth):
+    spacing = (1, 2.5, 0.5)
+    expected = {}
+    for label in set(np.union1d(found, truth)) - {0}:
+        pair = found == label, truth == label
+        overlaps = (metrics.dice, metrics.jaccard, metrics.volume_similarity)
+        expected[label] = {measure.__name__: measure(*pair) for measure in overlaps}
+        expected[label]["hausdorff95"] = pytest.approx(metrics.hausdorff95(*pair, spacing))
+    assert metrics.label_scores(found, truth, spacing) == expected
+    assert metrics.label_scores(found, np.asfortranarray(truth, float), spacing) == expected
 
 
 def test_a_single_slice_has_the_outline_of_a_2d_image():

@@ -135,11 +135,12 @@ def _render(
         shares = np.concatenate([left[..., ::-1][..., :middle], right], axis=-1)
         # A voxel is wholly in the mask or wholly out, so that its three fractions explain it.
         inside = shares[:3].sum(axis=0) >= 0.5
-        shares[3:, inside] = 0
-        shares[0, inside] = np.maximum(1 - shares[1, inside] - shares[2, inside], 0)
+        shares[3:] *= ~inside
+        np.maximum(1 - shares[1] - shares[2], 0, out=shares[0], where=inside)
         clean[:, index] = np.tensordot(intensities, shares, 1)
         fractions[:, index] = shares[:3] * inside
-        labels[index] = (shares[:3].argmax(axis=0) + 1) * inside
+        csf, grey, white = shares[:3]
+        labels[index] = np.where(white > np.maximum(csf, grey), 3, 1 + (grey > csf)) * inside
 
     parallel_map(render_slice, range(shape[0]))
     return clean, fractions, labels
@@ -154,12 +155,14 @@ def _bias_field(
         x, y, z = (
             np.cos(2 * np.pi * (axis / random.uniform(300, 600) + random.random())) for axis in axes
         )
-        field += z[:, None, None] * (y[:, None] * x)
+        across = y[:, None] * x
+        for plane, height in zip(field, z, strict=True):
+            plane += height * across
     inside = field[mask]
     low, high = 1 - span / 2, 1 + span / 2
     field -= inside.min()
     field *= math.log(high / low) / np.ptp(inside)
-    return np.exp(field, out=field) * np.float32(low)
+    return np.multiply(np.exp(field, out=field), np.float32(low), out=field)
 
 
 def _voxel_sizes(spacing: float | Sequence[float]) -> list[float]:

@@ -12,6 +12,7 @@ from voxmix.pipeline.align import on_grid
 Kind = Literal["labels", "images"]
 MOST_GUESSED_LABELS = 32
 MOST_LABELS = 1024
+_FIRST_LOOK = 101  # every so many voxels, which show most images not to be labels
 _ROUNDING = 0.02  # labels stored with a scale factor come back this far from whole numbers
 
 
@@ -20,19 +21,22 @@ def score(
 ) -> dict[str, Any]:
     """The scores by name. Without `kind`, a few whole numbers are taken for labels."""
     names, arrays = (found.name, truth.name), [on_grid(found, truth.grid), truth.data]
-    inside = np.ones(truth.grid.shape, bool)
-    if mask and not (inside := on_grid(mask, truth.grid) > 0).any():
+    inside = None if mask is None else on_grid(mask, truth.grid) > 0
+    if mask and not np.any(inside):
         raise InputError(f"{mask.name}: the mask is empty.")
     most = MOST_LABELS if kind else MOST_GUESSED_LABELS
     labels = [None if kind == "images" else as_labels(array, most) for array in arrays]
     if kind != "labels" and labels[0] is None and labels[1] is None:
-        return {"kind": "images", **_image_scores(names, [array[inside] for array in arrays])}
+        return {"kind": "images", **_image_scores(names, arrays, inside)}
     if labels[0] is None or labels[1] is None:
         raise InputError(
             f"{names[labels[0] is not None]}: does not hold labels (at most {most} whole numbers). "
             "Give two label images, or say what these are with --as labels or --as images."
         )
-    classes = metrics.label_scores(labels[0] * inside, labels[1] * inside, truth.grid.spacing)
+    first, second = (
+        array if inside is None else array * inside for array in (labels[0], labels[1])
+    )
+    classes = metrics.label_scores(first, second, truth.grid.spacing)
     if not classes:
         raise InputError(f"{' and '.join(names)}: hold no label other than 0.")
     rows = list(classes.values())
@@ -42,18 +46,24 @@ def score(
 
 def as_labels(array: np.ndarray, most: int) -> np.ndarray | None:
     """The array as integers, if it holds at most `most` whole numbers besides 0 and NaN."""
-    array = np.nan_to_num(array)
-    values = np.unique(array[array != 0]).astype(np.float64)
-    whole = np.unique(np.round(values))
-    if len(whole) > most or np.any(np.abs(values - np.round(values)) > _ROUNDING):
+    voxels = array.ravel("K")
+    for some in (voxels[::_FIRST_LOOK], voxels):
+        values = np.unique(some[(some != 0) & (some == some)]).astype(np.float64)
+        whole = np.unique(np.round(values))
+        if len(whole) > most or np.any(np.abs(whole) >= 2**31):
+            return None
+    # The second test is for intensities of any scale, such as those far below 1.
+    if np.any(np.abs(values - np.round(values)) > _ROUNDING) or len(values) > 2 * len(whole):
         return None
-    if len(values) > 2 * len(whole) or np.any(np.abs(whole) >= 2**31):  # intensities of any scale
-        return None
-    return np.round(array).astype(np.int32) if array.dtype.kind == "f" else array
+    return np.round(np.nan_to_num(array)).astype(np.int32) if array.dtype.kind == "f" else array
 
 
-def _image_scores(names: tuple[str, str], values: list[np.ndarray]) -> dict[str, float]:
-    for name, array in zip(names, values, strict=True):
+def _image_scores(
+    names: tuple[str, str], arrays: list[np.ndarray], inside: np.ndarray | None
+) -> dict[str, float]:
+    if inside is not None:
+        arrays = [array.T[inside.T] for array in arrays]  # in the order in which files are read
+    for name, array in zip(names, arrays, strict=True):
         if count := np.count_nonzero(~np.isfinite(array)):
             raise InputError(f"{name}: has {count} NaN or infinite voxels. Give a --mask.")
-    return metrics.image_scores(*values)
+    return metrics.image_scores(arrays[0], arrays[1])
