@@ -22,7 +22,7 @@ from voxmix import phantom
 from voxmix.cli import build_parser
 from voxmix.cli.study import make_study
 from voxmix.cohort import fingerprint
-from voxmix.cohort.find import find_entries
+from voxmix.cohort.batch.find import find_entries
 
 SCANS = 20
 DASK_SCANS = 40

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,9 @@ import nibabel
 import pytest
 
 from tests.cohort.conftest import read_table
+from tests.test_read import write_series
 from voxmix.cohort import task
+from voxmix.cohort.state import State
 
 BATCH = "batch -o out --no-report"
 
@@ -115,6 +118,48 @@ def test_a_later_scan_of_the_same_name_leaves_the_first_alone(voxmix, place):
     assert len(list(Path("out").glob("*/volumes.tsv"))) == 2
 
 
+def test_dicom_scans_are_not_named_after_their_folders_or_files(voxmix, place, segmented, capsys):
+    def run(folder):
+        inputs = [Path(folder, name) for name in ("Jane Doe", "sub-02/Roe", "Poe.IMA", "Moe")]
+        assert voxmix("batch -o out --classes 2 --method kmeans", *inputs) == 2
+        return read_table()
+
+    Path("in/sub-02").mkdir(parents=True)
+    for study, folder in enumerate(["Jane Doe", "sub-02/Roe", "Moe"], 1):
+        write_series(Path("in", folder), study, study=study)
+    write_series(Path("in/Moe"), 8)
+    write_series(Path("in"), 9)[0].rename("in/Poe.IMA")
+    jane, roe, poe, moe = table = run("in")
+    assert roe.startswith("sub-02_scan-") and table[poe]["input"] == "series 9"
+    assert "Choose one with --series" in table[moe]["message"]
+    assert f"{jane} is {Path.cwd() / 'in/Jane Doe'}\n" in capsys.readouterr().err
+    for path in Path("out").rglob("*"):
+        text = path.read_text("utf-8") if path.suffix not in ("", ".gz") else ""
+        words = re.sub(r"[\w+/]{80,}|_", " ", f"{path} {text}")  # without the packed pictures
+        assert not re.search(r"\b(Jane|Doe|Roe|Poe|Moe)\b", words)
+    segmented()
+    shutil.move("in", "moved")
+    assert run("moved") == table and segmented() == ["Moe"]
+
+
+def test_a_damaged_record_does_not_send_one_subject_to_anothers_folder(voxmix, place, segmented):
+    place("a.nii.gz"), place("b.nii.gz", "t1-3")
+    Path("list.csv").write_text("subject,image\nada,a.nii.gz\nbo,b.nii.gz\n")
+    assert voxmix(BATCH, "list.csv") == 0
+    volumes = {path: path.read_text() for path in Path("out").glob("*/volumes.tsv")}
+    segmented()
+    Path("out/.voxmix/bo.json").write_bytes(b"")
+    assert voxmix(BATCH, "list.csv") == 0 and segmented() == ["b.nii.gz"]
+    assert {path: path.read_text() for path in Path("out").glob("*/volumes.tsv")} == volumes
+
+
+def test_an_input_is_never_replaced_by_its_result(voxmix, place):
+    original = place("out/ada/corrected.nii.gz").read_bytes()
+    Path("list.csv").write_text("subject,image\nada,out/ada/corrected.nii.gz\n")
+    assert voxmix(BATCH, "list.csv", "--overwrite") == 2
+    assert Path("out/ada/corrected.nii.gz").read_bytes() == original
+
+
 def test_results_of_another_command_need_overwrite(voxmix, place):
     place("a.nii.gz")
     Path("out/a").mkdir(parents=True)
@@ -188,7 +233,7 @@ def test_a_record_of_format_1_opens_and_a_newer_one_is_refused(voxmix, place, ca
         "recipe": "r", "files": {"report.html": 9}, "summary": {"status": "warn", "message": "m",
         "inputs": ["a.nii.gz"], "volumes": {"GM": 1.5, "total": 3}, "quality": {"noise": 0.1}}}"""
     Path("out/.voxmix/a.json").write_text(record)
-    opened = task.State(Path("out")).record("a")
+    opened = State(Path("out")).record("a")
     assert (opened.report, opened.summary.volumes["GM"]) == ("report.html", 1.5)
     Path("out/.voxmix/a.json").write_text('{"format_version": 2}')
     assert voxmix(BATCH, "a.nii.gz") == 2 and "newer voxmix" in capsys.readouterr().err

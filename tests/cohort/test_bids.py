@@ -11,7 +11,7 @@ import pytest
 
 from tests.cohort.conftest import read_table
 from voxmix.cohort import task
-from voxmix.cohort.bids_input import find_bids_entries
+from voxmix.cohort.bids.find import find_bids_entries
 from voxmix.core.result import Check
 
 OFFLINE = {"NO_ET": "1", "NIPYPE_NO_ET": "1", "DENO_NO_UPDATE_CHECK": "1"}
@@ -93,6 +93,12 @@ def test_runs_pair_with_their_own_contrasts(raw, place):
         place(f"raw/sub-02/ses-a/anat/sub-02_ses-a_run-{run}_FLAIR.nii.gz")
     entries = find_bids_entries(raw, [], ["a"], ["flair"])
     assert [entry.sources.images[1].name[13:18] for entry in entries] == ["run-1", "run-2"]
+
+
+def test_images_of_one_name_in_two_sessions_are_refused(voxmix, place, capsys):
+    for session in "ab":
+        place(f"raw/sub-01/ses-{session}/anat/sub-01_T1w.nii.gz")
+    assert voxmix(PARTICIPANT) == 2 and "2 T1w images of sub-01" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

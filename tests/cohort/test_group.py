@@ -3,9 +3,10 @@ import csv
 import pytest
 
 from tests.browser import browser, visit  # noqa: F401
-from voxmix.cohort.page import group_page
+from voxmix.cohort.group.page import group_page
+from voxmix.cohort.group.rows import Row
+from voxmix.cohort.group.table import group_table
 from voxmix.cohort.state import Summary
-from voxmix.cohort.table import Row, group_table
 
 
 def row(name, status="pass", message="", grey=700.0):
@@ -38,7 +39,7 @@ def test_the_page_puts_the_doubtful_first_and_stays_usable_at_10_000(visit, tmp_
     rows = [row(f"s{number}", grey=650.0 + number % 100) for number in range(10_000)]
     rows += [row("odd", grey=99.0), row(hostile, "warn", hostile), row("bad", "fail")]
     rows.append(Row("lost", "lost", Summary.without_result("error", "Unreadable.")))
-    (tmp_path / "group.html").write_text(group_page(rows, "group.tsv"), encoding="utf-8")
+    (tmp_path / "group.html").write_text(group_page(rows), encoding="utf-8")
     page = visit(tmp_path / "group.html")
     names = page.locator("tbody th")
     assert names.all_text_contents()[:5] == ["lost", "bad", hostile, "odd", "s0"]
@@ -55,5 +56,5 @@ def test_the_page_puts_the_doubtful_first_and_stays_usable_at_10_000(visit, tmp_
 
 def test_a_page_without_any_result():
     assert "Unreadable." in group_page(
-        [Row("a", "a", Summary.without_result("error", "Unreadable."))], "t"
+        [Row("a", "a", Summary.without_result("error", "Unreadable."))]
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from voxmix import InputError
-from voxmix.cohort.subject_list import read_subject_list
+from voxmix.cohort.batch.subject_list import read_subject_list
 
 CLEAN = "subject,t1,t2,mask\n007,a/Zoë.nii,a/t2.nii,\nMüller,b/t1.nii,,b/mask.nii\n"
 SAVED = {

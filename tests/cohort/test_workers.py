@@ -14,8 +14,8 @@ import pytest
 
 from tests.cohort.conftest import read_table
 from voxmix.cli import main
-from voxmix.cohort import memory
-from voxmix.cohort.executors import DaskCluster
+from voxmix.cohort.executors import memory
+from voxmix.cohort.executors.cluster import DaskCluster
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and mounts")
 BATCH = [sys.executable, "-m", "voxmix", "batch", "in", "--no-report", "-o"]

@@ -11,8 +11,8 @@ from voxmix.cli import BAD_INPUT, FAILED_CHECKS, options
 if TYPE_CHECKING:
     from voxmix.cohort.entry import Entry
     from voxmix.cohort.executors import Executor
-    from voxmix.cohort.table import Row
-    from voxmix.cohort.task import Study
+    from voxmix.cohort.group.rows import Row
+    from voxmix.cohort.study import Study
 
 PER_SCAN_OPTIONS = ("mask", "series", "contrast")
 
@@ -46,7 +46,7 @@ def shard(text: str) -> slice:
 def make_study(arguments: argparse.Namespace, output: Path) -> "Study":
     """The settings that all scans share, checked before any scan is looked for."""
     from voxmix.cohort.state import State
-    from voxmix.cohort.task import Study
+    from voxmix.cohort.study import Study
     from voxmix.io.staging import check_destination
     from voxmix.pipeline.options import require_whole_number
 
@@ -68,8 +68,9 @@ def run_own_part(
 
 
 def _executor(arguments: argparse.Namespace) -> "Executor":
-    from voxmix.cohort.executors import DaskCluster, LocalWorkers
-    from voxmix.cohort.memory import workers_that_fit
+    from voxmix.cohort.executors.cluster import DaskCluster
+    from voxmix.cohort.executors.local import LocalWorkers
+    from voxmix.cohort.executors.memory import workers_that_fit
     from voxmix.compute.cores import available_cores
 
     each = getattr(arguments, "omp_nthreads", None)
@@ -82,7 +83,7 @@ def _executor(arguments: argparse.Namespace) -> "Executor":
 
 def conclude(rows: Sequence["Row"], quiet: bool) -> int:
     """Print the tally and return the exit status."""
-    from voxmix.cohort.table import count_statuses
+    from voxmix.cohort.group.rows import count_statuses
 
     tally = count_statuses(rows)
     line = ", ".join(f"{number} {status}" for status, number in tally.items()) or "no scans"

@@ -1,16 +1,19 @@
 """One scan of a study: what to read, and where its results go."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from voxmix.io.result_folder import result_files
-from voxmix.io.staging import earlier_outputs
+from voxmix.io.read import FILE_ENDINGS
 from voxmix.pipeline.segmentation import Segmentation
 
 
 class Output(Protocol):
-    """The files of one scan, which lie in one folder. A frozen dataclass."""
+    """The files of one scan, which lie in one folder.
+
+    A frozen dataclass. Its fields are part of the scan's recipe: a change to them redoes the scan.
+    """
 
     @property
     def key(self) -> str:
@@ -27,23 +30,6 @@ class Output(Protocol):
 
 
 @dataclass(frozen=True)
-class ResultFolder:
-    """A folder as `voxmix segment` writes it."""
-
-    key: str
-
-    @property
-    def folder(self) -> str:
-        return self.key
-
-    def existing(self, folder: Path) -> list[Path]:
-        return earlier_outputs(folder, result_files(folder))
-
-    def write(self, result: Segmentation, stage: Path, report: bool) -> None:
-        result.save(stage, report=report)
-
-
-@dataclass(frozen=True)
 class Sources:
     """The inputs of one scan. Paths are absolute, since workers may start elsewhere."""
 
@@ -55,9 +41,22 @@ class Sources:
     def paths(self) -> list[Path]:
         return [*self.images, *(item for item in self.options.values() if isinstance(item, Path))]
 
+    def without_paths(self, message: str) -> str:
+        """A message fit to be stored: folders and DICOM files may be named after the patient."""
+        hidden = {f"{path.parent}{os.sep}": "" for path in self.paths if path.parent.name}
+        hidden |= {str(path): "The input" for path in self.paths if may_be_dicom(path)}
+        for path in sorted(hidden, key=len, reverse=True):
+            message = message.replace(path, hidden[path])
+        return message
+
 
 @dataclass(frozen=True)
 class Entry:
     name: str  # as the group table shows it
     sources: Sources
     output: Output
+
+
+def may_be_dicom(path: Path) -> bool:
+    """By its name alone, so that this holds of a folder that is missing or unreadable too."""
+    return not path.name.lower().endswith(FILE_ENDINGS)

@@ -10,10 +10,11 @@ from typing import Any
 
 from voxmix.cohort.entry import Sources
 from voxmix.core.errors import InputError
-from voxmix.io.read import COMPANION_ENDINGS, IMAGE_ENDINGS, is_dicom
+from voxmix.io.read import COMPANION_ENDINGS, FILE_ENDINGS, is_dicom
 
 _IN_SEVERAL_FILES = (".hdr", ".hdr.gz", ".par", *COMPANION_ENDINGS)
 _DETACHED_HEADERS = (".mhd", ".nhdr")
+_HEADER_BYTES = 2**14
 
 
 def digest(value: Any) -> str:
@@ -41,10 +42,20 @@ def content(sources: Sources) -> str:
     return digest(hashes)
 
 
+def dicom_header(sources: Sources) -> str | None:
+    """Of the first file, whose UIDs no other scan has. It reads little, and survives a move."""
+    path = sources.images[0]
+    files = [path] if _readable(path) and path.is_file() else _files(Sources((path,)))
+    for file in filter(is_dicom, files):
+        with file.open("rb") as stream:
+            return digest([stream.read(_HEADER_BYTES).hex(), sources.options.get("series")])
+    return None
+
+
 def stem(path: Path) -> str:
     """The name without its format's ending."""
     name = path.name
-    endings = (end for end in (*IMAGE_ENDINGS, *COMPANION_ENDINGS) if name.lower().endswith(end))
+    endings = (end for end in FILE_ENDINGS if name.lower().endswith(end))
     return name[: len(name) - len(next(endings, ""))]
 
 

@@ -7,13 +7,13 @@ from functools import partial
 from voxmix.cohort import fingerprint
 from voxmix.cohort.entry import Entry
 from voxmix.cohort.executors import Executor
-from voxmix.cohort.page import group_page
+from voxmix.cohort.group.page import PAGE, group_page
+from voxmix.cohort.group.rows import Row
+from voxmix.cohort.group.table import TABLE, group_table
 from voxmix.cohort.state import Record, State, Summary
-from voxmix.cohort.table import Row, group_table
-from voxmix.cohort.task import Study, process, without_folders
+from voxmix.cohort.study import Study
+from voxmix.cohort.task import process
 from voxmix.core.progress import track
-
-TABLE, PAGE = "group.tsv", "group.html"
 
 log = logging.getLogger("voxmix")
 
@@ -22,7 +22,7 @@ def run_study(study: Study, entries: Sequence[Entry], executor: Executor) -> lis
     """Bring the outputs of `entries` up to date. One that fails does not stop the others."""
     study.state.folder.mkdir(parents=True, exist_ok=True)
     known = [] if study.overwrite else stored_rows(study.state, entries, study)
-    rows = {row.key: row for row in known if row.summary.volumes}
+    rows = {row.key: row for row in known if row.summary.has_result}
     to_do = [entry for entry in entries if entry.output.key not in rows]
     log.info("Scans: %d already finished, %d to do.", len(rows), len(to_do))
     outcomes = executor.map(partial(process, study), to_do) if to_do else ()
@@ -30,12 +30,12 @@ def run_study(study: Study, entries: Sequence[Entry], executor: Executor) -> lis
         progress = f"[{count}/{len(to_do)}] {entry.name}"
         if isinstance(outcome, str):
             log.error("%s: error: %s", progress, outcome)
-            outcome = without_folders(outcome, entry)
+            outcome = entry.sources.without_paths(outcome)
             study.state.save_error(entry.output.key, outcome)
         rows[entry.output.key] = row = _row(entry, outcome)
         if row.summary.status == "pass":
             log.info("%s: pass", progress)
-        elif row.summary.volumes:
+        elif row.summary.has_result:
             log.warning("%s: %s: %s", progress, row.summary.status, row.summary.message)
     return [rows[entry.output.key] for entry in entries]
 
@@ -59,7 +59,7 @@ def stored_rows(state: State, entries: Iterable[Entry], study: Study | None = No
 
 def write_group(state: State, rows: Sequence[Row]) -> None:
     state.publish(TABLE, group_table(rows))
-    state.publish(PAGE, group_page(rows, TABLE))
+    state.publish(PAGE, group_page(rows))
 
 
 def write_shared_group(study: Study, entries: Sequence[Entry], own: Sequence[Row]) -> None:

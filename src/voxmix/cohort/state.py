@@ -30,6 +30,10 @@ class Summary:
     volumes: dict[str, float]
     quality: dict[str, float]
 
+    @property
+    def has_result(self) -> bool:
+        return bool(self.volumes)
+
     @classmethod
     def without_result(cls, status: str, message: str = "") -> "Summary":
         return cls(status, message, [], {}, {})
@@ -94,7 +98,7 @@ class State:
 
     def save(self, key: str, record: Record) -> None:
         fields = {"format_version": FORMAT_VERSION, **asdict(record)}
-        replace_text(self.folder / f"{key}.json", json.dumps(fields) + "\n", self.folder)
+        self._replace(self.folder / f"{key}.json", json.dumps(fields) + "\n")
         (self.folder / f"{key}.error").unlink(missing_ok=True)
 
     def errors(self) -> dict[str, str]:
@@ -106,7 +110,7 @@ class State:
 
     def save_error(self, key: str, reason: str) -> None:
         with suppress(OSError):  # the reason may be a full disk
-            replace_text(self.folder / f"{key}.error", reason, self.folder)
+            self._replace(self.folder / f"{key}.error", reason)
 
     @contextmanager
     def working_on(self, key: str) -> Iterator[Path]:
@@ -127,15 +131,14 @@ class State:
 
     def publish(self, name: str, text: str) -> None:
         """Write a file that belongs to the whole study."""
-        replace_text(self.root / name, text, self.folder)
+        self._replace(self.root / name, text)
 
-
-def replace_text(path: Path, text: str, scratch: Path) -> None:
-    """Readers see the old text or the new one, never a part."""
-    draft = scratch / f"{uuid.uuid4().hex}.draft"
-    try:
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="\n")
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    def _replace(self, path: Path, text: str) -> None:
+        """Readers see the old text or the new one, never a part."""
+        draft = self.folder / f"{uuid.uuid4().hex}.draft"
+        try:
+            draft.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+            draft.replace(path)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -27,6 +27,7 @@ PICTURE_ENDINGS = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 IMAGE_ENDINGS = (*_NIFTI, *_NIBABEL, *_ITK, *PICTURE_ENDINGS)
 # The other half of a .hdr or .par file: accepted too, but not a further image.
 COMPANION_ENDINGS = (".img", ".img.gz", ".rec")
+FILE_ENDINGS = (*IMAGE_ENDINGS, *COMPANION_ENDINGS)
 
 
 def read_scan(

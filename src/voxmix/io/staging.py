@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,11 +24,11 @@ def check_destination(folder: Path, patterns: Sequence[str], overwrite: bool) ->
         )
 
 
-def refuse_to_replace(inputs: Sequence[str], folder: Path, patterns: Sequence[str]) -> None:
+def refuse_to_replace(inputs: Iterable[str | Path], outputs: Iterable[Path]) -> None:
     """Even `--overwrite` must not destroy the images that a run reads."""
-    outputs = {path.resolve() for path in earlier_outputs(folder, patterns)}
+    doomed = {path.resolve() for path in outputs}
     for name in inputs:
-        if Path(name).resolve() in outputs:
+        if Path(name).resolve() in doomed:
             raise InputError(f"{name}: the results would replace it. Choose another folder.")
 
 
@@ -41,7 +41,7 @@ def staged_folder(folder: Path, patterns: Sequence[str], overwrite: bool) -> Ite
     """Yield a hidden folder to write into, and move its files to `folder` once all are whole.
 
     `patterns` are globs for everything that an earlier run may have written. The first names the
-    file that marks a folder as finished: it goes first and arrives last. Other files are kept.
+    file that marks a folder as finished. Other files are kept.
     """
     check_destination(folder, patterns, overwrite)
     home = folder if folder.exists() else folder.parent
@@ -52,11 +52,18 @@ def staged_folder(folder: Path, patterns: Sequence[str], overwrite: bool) -> Ite
         if not folder.exists():
             stage.rename(folder)
             return
-        written = sorted(stage.iterdir(), key=lambda path: path.match(patterns[0]))
-        check_destination(folder, [*patterns, *(path.name for path in written)], overwrite)
-        for path in earlier_outputs(folder, patterns):
-            path.unlink(missing_ok=True)
-        for path in written:
-            path.replace(folder / path.name)
+        check_destination(folder, [*patterns, *(path.name for path in stage.iterdir())], overwrite)
+        move_in(stage, folder, earlier_outputs(folder, patterns), marker=patterns[0])
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def move_in(stage: Path, folder: Path, earlier: Iterable[Path], marker: str) -> None:
+    """Replace the `earlier` files of a folder by those in `stage`.
+
+    Files that match the glob `marker` say that a result is whole: they go first and arrive last.
+    """
+    for path in sorted(earlier, key=lambda path: not path.match(marker)):
+        path.unlink(missing_ok=True)
+    for path in sorted(stage.iterdir(), key=lambda path: (path.match(marker), path.name)):
+        path.replace(folder / path.name)

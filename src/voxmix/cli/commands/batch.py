@@ -34,8 +34,10 @@ def mask(text: str) -> Path | str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from voxmix.cohort.find import find_entries
-    from voxmix.cohort.run import PAGE, TABLE, write_shared_group
+    from voxmix.cohort.batch.find import find_entries
+    from voxmix.cohort.group.page import PAGE
+    from voxmix.cohort.group.table import TABLE
+    from voxmix.cohort.run import write_shared_group
 
     if isinstance(arguments.mask, Path) and not arguments.mask.exists():
         raise InputError(f"{arguments.mask}: no such file.")
@@ -50,5 +52,5 @@ def run(arguments: argparse.Namespace) -> int:
     log = logging.getLogger("voxmix")
     log.info("Wrote %s and %s.", arguments.output / TABLE, arguments.output / PAGE)
     if others := set(shared.state.keys(".json")) - {entry.output.key for entry in entries}:
-        log.warning("Earlier scans that were not asked for, and are not in them: %d.", len(others))
+        log.warning("They leave out %d earlier scans that this command did not name.", len(others))
     return status

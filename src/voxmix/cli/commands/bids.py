@@ -42,9 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from voxmix.cohort.bids_input import find_bids_entries
-    from voxmix.cohort.bids_output import check_derivatives_folder, write_dataset_files
-    from voxmix.cohort.run import PAGE, TABLE, stored_rows, write_group
+    from voxmix.cohort.bids.dataset import check_derivatives_folder, write_dataset_files
+    from voxmix.cohort.bids.find import find_bids_entries
+    from voxmix.cohort.group.page import PAGE
+    from voxmix.cohort.group.table import TABLE
+    from voxmix.cohort.run import stored_rows, write_group
 
     if arguments.contrast or arguments.classes:
         raise InputError(

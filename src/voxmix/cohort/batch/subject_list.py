@@ -14,7 +14,7 @@ import charset_normalizer
 
 from voxmix.cohort.entry import Sources
 from voxmix.core.errors import InputError
-from voxmix.io.read import COMPANION_ENDINGS, IMAGE_ENDINGS
+from voxmix.io.read import FILE_ENDINGS
 
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 LIST_ENDINGS = (".csv", ".tsv", ".txt", ".list", *_WORKBOOKS)
@@ -122,7 +122,7 @@ def _role(heading: str) -> str | None:
 
 
 def _is_image(cell: str) -> bool:
-    return cell.lower().endswith((*IMAGE_ENDINGS, *COMPANION_ENDINGS, ".dcm"))
+    return cell.lower().endswith((*FILE_ENDINGS, ".dcm"))
 
 
 def _roles(headings: Sequence[str], lines: Sequence[Line]) -> list[str | None]:

@@ -6,9 +6,11 @@ from urllib.parse import quote
 
 import numpy as np
 
-from voxmix.cohort.table import STATUSES, Row, count_statuses, figure_columns, outliers
+from voxmix.cohort.group.rows import STATUSES, Row, count_statuses, figure_columns, outliers
+from voxmix.cohort.group.table import TABLE
 from voxmix.report.pages import render
 
+PAGE = "group.html"
 _ROWS_PER_PAGE = 100
 _MOST_BINS = 40
 
@@ -21,12 +23,12 @@ class Histogram:
     median: float
 
 
-def group_page(rows: Sequence[Row], table: str) -> str:
+def group_page(rows: Sequence[Row]) -> str:
     columns = figure_columns(rows)
     scans = sorted(zip(rows, outliers(rows), strict=True), key=lambda scan: _urgency(*scan))
     return render(
         "group.html",
-        table=table,
+        table=TABLE,
         tally=count_statuses(rows),
         columns=columns,
         histograms=[_histogram(column, rows) for column in columns],

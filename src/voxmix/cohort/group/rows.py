@@ -1,7 +1,5 @@
-"""The group table: one row a scan."""
+"""What is said of each scan, and which scans stand out."""
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +10,6 @@ import numpy as np
 from voxmix.cohort.state import Summary
 
 STATUSES = ("error", "fail", "warn", "pass", "pending")  # the most doubtful first
-_MISSING = "n/a"
-_FORMULA_STARTS = ("=", "+", "-", "@")
-_REPEAT_VOLUMES = ("csf_share", "gm_share", "wm_share", "brain_volume")  # figures of checks
 _FEWEST_TO_COMPARE = 10
 _OUTLIER_SCORE = 3.5  # in robust standard deviations
 _MAD_TO_SD = 1.4826
@@ -39,9 +34,9 @@ class Row:
 
     @cached_property
     def figures(self) -> dict[str, float]:
+        """Those, and what each check measured."""
         quality = {_column(name): value for name, value in self.summary.quality.items()}
-        own = {name: value for name, value in quality.items() if name not in _REPEAT_VOLUMES}
-        return own | self.volume_figures
+        return quality | self.volume_figures
 
 
 def _column(name: str) -> str:
@@ -73,24 +68,3 @@ def outliers(rows: Sequence[Row]) -> list[list[str]]:
             for position in np.flatnonzero(distance > _OUTLIER_SCORE * spread):
                 found[position].append(column)
     return found
-
-
-def group_table(rows: Sequence[Row]) -> str:
-    columns = figure_columns(rows)
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerow(["subject", "status", *columns, "outlier", "input", "report", "message"])
-    for row, unusual in zip(rows, outliers(rows), strict=True):
-        summary = row.summary
-        numbers = [
-            f"{row.figures[name]:.7g}" if name in row.figures else _MISSING for name in columns
-        ]
-        notes = [" ".join(unusual), " ".join(summary.inputs), row.report or "", summary.message]
-        writer.writerow([_inert(row.name), summary.status, *numbers, *map(_inert, notes)])
-    return text.getvalue()
-
-
-def _inert(text: str) -> str:
-    """Text on one line that a spreadsheet will not take for a formula."""
-    text = " ".join(text.split())
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text or _MISSING

@@ -1,9 +1,10 @@
 """Find the anatomical scans of a BIDS dataset."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from voxmix.cohort.bids_output import SUFFIXES, Derivatives
+from voxmix.cohort.bids.derivatives import SUFFIXES, Derivatives
 from voxmix.cohort.entry import Entry, Sources
 from voxmix.core.errors import InputError
 
@@ -24,6 +25,12 @@ def find_bids_entries(
     entries = [entry for _, some in found for entry in some]
     if not entries:
         raise InputError(f"{root}: the chosen participants have no anat/*_T1w.nii[.gz] image.")
+    for key, count in Counter(entry.output.key for entry in entries).items():
+        if count > 1:
+            raise InputError(
+                f"{root}: holds {count} T1w images of {key}. "
+                "Keep one, or tell them apart by ses-, acq- or run- in their names."
+            )
     covered = {folder.relative_to(root).parts[0] for folder, some in found if some}
     visited = {folder.relative_to(root).parts[0] for folder in folders}
     for name in sorted(visited - covered):  # a participant must not drop out unnoticed
@@ -40,7 +47,7 @@ def _chosen(folders: list[Path], prefix: str, labels: Sequence[str], root: Path)
 
 
 def _entries(root: Path, anat: Path, further: Sequence[str]) -> list[Entry]:
-    entries: dict[str, Entry] = {}
+    entries: list[Entry] = []
     for t1 in _images(anat, "t1"):
         own = _entities(t1)
         images, problem = [t1], None
@@ -50,8 +57,6 @@ def _entries(root: Path, anat: Path, further: Sequence[str]) -> list[Entry]:
             else:
                 problem = f"The session has no {SUFFIXES[contrast]} image."
         key = "_".join(f"{name}-{value}" for name, value in own.items() if name != "desc")
-        if key in entries:
-            raise InputError(f"{anat}: holds two T1w images of {key}. Keep one of them.")
         output = Derivatives(
             key,
             anat.relative_to(root).as_posix(),
@@ -59,8 +64,8 @@ def _entries(root: Path, anat: Path, further: Sequence[str]) -> list[Entry]:
             primary=not entries,
         )
         paths = tuple(path.absolute() for path in images)
-        entries[key] = Entry(key, Sources(paths, {"contrast": ["t1", *further]}, problem), output)
-    return list(entries.values())
+        entries.append(Entry(key, Sources(paths, {"contrast": ["t1", *further]}, problem), output))
+    return entries
 
 
 def _images(anat: Path, contrast: str) -> list[Path]:

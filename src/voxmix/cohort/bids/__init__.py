@@ -1,0 +1,1 @@
+"""The scans of a BIDS dataset, and the derivatives made from them."""

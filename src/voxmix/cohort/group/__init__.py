@@ -1,0 +1,1 @@
+"""The table and the page that summarise a study."""
