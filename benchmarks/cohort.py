@@ -55,14 +55,8 @@ def batch(*arguments: object, memory: list[int] | None = None) -> float:
 
 
 def throughput(scan: Path, baseline: float) -> None:
-    options = (
-        "-o",
-        scan.parent / "local",
-        "--no-report",
-        "--overwrite",
-        "--threads",
-        measure.THREADS,
-    )
+    options = ["-o", scan.parent / "local", "--no-report", "--overwrite"]
+    options += ["--threads", measure.THREADS]
     seconds = batch(copies(scan, SCANS), *options)
     print(
         f"{SCANS} scans in {seconds:.1f} s: {3600 * SCANS / seconds:.0f} an hour, "

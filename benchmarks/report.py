@@ -4,25 +4,20 @@ python -m benchmarks.report
 """
 
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import nibabel
 
 import voxmix
 from benchmarks.cases import DATA, brainweb
+from benchmarks.measure import command
 
 PAIRS = 5
 
 
 def seconds(*arguments: object) -> float:
-    start = time.perf_counter()
-    line = [sys.executable, "-m", "voxmix", "segment", "--overwrite", "--quiet", *arguments]
-    subprocess.run(list(map(str, line)), check=True)
-    return time.perf_counter() - start
+    return command("voxmix", "segment", "--overwrite", "--quiet", *arguments)[0]
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+import os
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -60,6 +62,14 @@ def test_a_path_is_not_taken_for_a_heading(read):
 def test_valid_utf_8_is_never_read_as_windows_1252(read):
     name = "Иван" + "0"
     assert read(f"subject;t1\r\n{name};a/x_T1w.nii.gz\r\n".encode())[0][0] == name
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="file names are always Unicode")
+def test_a_name_that_the_locale_cannot_spell_is_refused(command, tmp_path):
+    (tmp_path / "list.csv").write_text("subject,t1\nMüller,t1.nii\n", encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    run = command("batch", tmp_path / "list.csv", "-o", tmp_path / "out", env=ascii_only)
+    assert run.returncode == 2 and "PYTHONUTF8=1" in run.stderr
 
 
 def test_series_and_contrasts_of_a_dicom_folder(read):

@@ -33,9 +33,8 @@ def scene(
     while True:
         stage = Stage(result, voxels)
         packed = layers(stage)
-        if (
-            size := sum(len(layer.get("picture") or layer["deflated"]) for layer in packed.values())
-        ) <= most_bytes:
+        size = sum(len(layer.get("picture") or layer["deflated"]) for layer in packed.values())
+        if size <= most_bytes:
             break
         voxels = 0.8 * math.prod(stage.shape) * most_bytes / size
     views = [asdict(view) for view in stage.views]

@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from voxmix import metrics, phantom, segment
+    from voxmix.compute.threads import use_threads
     from voxmix.core.scan import Scan
     from voxmix.io.result_folder import result_files
     from voxmix.io.staging import check_destination
@@ -37,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     overwrite = arguments.overwrite or _holds_a_demo(folder)
     check_destination(folder, result_files(folder), overwrite)
     log.info("Making a T1 phantom with 1 mm voxels, 3% noise and a 20% bias field.")
-    head = phantom.make()
+    with use_threads(threads):
+        head = phantom.make()
     scan, mask = Scan(_SCAN_NAME, head.images["t1"], head.grid), Scan("mask", head.mask, head.grid)
     result = segment(scan, mask, threads=threads)
     result.save(folder, report=not arguments.no_report, overwrite=overwrite, threads=threads)

@@ -51,6 +51,10 @@ def read_subject_list(path: Path) -> list[Listed]:
         roles = _roles(headings, lines)
         base = _base_folder(path, roles, lines)
         return [found for line in lines if (found := _subject(line, roles, base))]
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{path}: this locale has no file name for {error.object!a}. Set PYTHONUTF8=1."
+        ) from None
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -167,6 +171,7 @@ def _subject(line: Line, roles: Sequence[str | None], base: Path) -> Listed | No
     filled = [(role, cell) for role, cell in pairs if role and cell.lower() not in _EMPTY]
     if any(len(cell.splitlines()) > 1 for _, cell in filled):
         raise InputError(f"line {number} has a cell of several lines. Is a closing quote missing?")
+    os.fsencode(" ".join(cell for _, cell in filled))  # fails here, and not halfway through the run
     given = dict(filled)
     name = unicodedata.normalize("NFC", given.get("subject", "")) or None
     columns = [(role, cell) for role, cell in filled if role in _IMAGES]
