@@ -14,10 +14,10 @@ from voxmix.core import progress
 from voxmix.core.volume import Volume
 from voxmix.model.potts.chains import matching_order, split_rhat
 from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.field import Tally
 from voxmix.model.potts.gibbs import Chain, Model, restored_image
 from voxmix.model.potts.limits import MeanLimits
 from voxmix.model.potts.restoration import smooth_within_regions
-from voxmix.model.potts.sweep import Tally
 
 PATCH = np.array([[-1.1, -0.2, 0.9], [-0.7, 0.3, 1.4]])
 MEANS = np.array([[-0.5], [0.5]])

@@ -5,12 +5,13 @@ import pytest
 from scipy import ndimage
 
 from voxmix.model.bias import FieldFitter, extend_field, field_from_slopes
+from voxmix.model.labels import labels_of
 from voxmix.model.lattice import Lattice
 from voxmix.model.noise import edge_widths
 from voxmix.model.tissues.axis import TissueAxis
 from voxmix.model.tissues.denoise import average_pairs, denoise, pairs
 from voxmix.model.tissues.padded import Padded
-from voxmix.model.tissues.unmix import largest, unmix
+from voxmix.model.tissues.unmix import unmix
 
 SHAPES = [(6, 7, 19), (1, 9, 40), (1, 1, 5)]
 
@@ -64,7 +65,7 @@ def test_without_noise_fractions_are_linear_between_the_levels(shape):
     for at in np.ndindex(shape):
         expected = [np.interp(values[at], [0, *levels[:, *at]], pure) for pure in np.eye(3)]
         np.testing.assert_allclose(maps[:, *at], np.multiply(expected, mask[at]), atol=1e-3)
-    assert np.array_equal(largest(maps, mask), (maps.argmax(axis=0) + 1) * mask)
+    assert np.array_equal(labels_of(maps, mask), (maps.argmax(axis=0) + 1) * mask)
 
 
 def test_deblurring_subtracts_second_differences():

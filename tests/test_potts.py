@@ -10,9 +10,8 @@ from scipy.special import softmax
 
 from voxmix.compute.threads import use_threads
 from voxmix.model.fill import fill_from_nearest
-from voxmix.model.potts import sweep
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.sweep import Field, estimate_coupling
+from voxmix.model.potts.field import Field
 
 TERMS = np.array([(0, 0), (0, 1), (1, 1), (1, 2)])
 shapes = st.tuples(*[st.integers(1, 6)] * 3).filter(lambda shape: max(shape) > 1)
@@ -25,13 +24,13 @@ def random_field(shape, diagonals=False, spacing=(1, 1, 1), classes=3, gaps=0.3)
     board = Chessboard(mask, spacing, random.random((2, *shape)) < gaps, diagonals)
     features = random.normal(size=(3, len(board))).astype(np.float32)
     features[0] = 1
-    labels = board.new_labels(random.integers(1, classes + 1, len(board)))
+    labels = random.integers(1, classes + 1, len(board))
     field = Field(board, features, TERMS, classes, labels)
     return field, random.normal(size=field.coefficient_shape)
 
 
 def label_image(field):
-    return field.board.unpack(field.labels[field.board.cells][None])[0]
+    return field.board.unpack(field.labels[None])[0]
 
 
 def groups(board):
@@ -95,29 +94,12 @@ def test_draws_do_not_depend_on_the_thread_count():
     assert found[0] == found[1]
 
 
-def test_the_step_gives_the_same_draws_one_voxel_at_a_time():
-    """As a GPU would launch it; here the Python source runs uncompiled."""
-    field, coefficients = random_field((3, 4, 6))
-    board, before = field.board, field.labels.copy()
-    field.draw(coefficients, 0.7, key=9)
-    count = board.runs[board.blocks[board.colours[1], 0]]  # the sites of the first colour
-    cells = board.cells[:count]
-    around = before[cells + board.offsets[cells // board.odd_cells].T]
-    chosen, work = np.zeros(count, np.uint8), np.zeros((5, count), np.float32)
-    model = (field.features, TERMS, coefficients, 0.7, sweep._DRAW, np.uint32(9))
-    state = (board.weights, around, before[cells], chosen, work)
-    step = getattr(sweep.update_sites, "py_func", sweep.update_sites)
-    for site in reversed(range(count)):
-        step(site, site + 1, 0, groups(board)[site], model, sweep._NO_TALLY, state)
-    np.testing.assert_array_equal(chosen, field.labels[cells])
-
-
 @pytest.mark.parametrize("coupling", [0.3, 0.8])
 def test_the_coupling_of_a_simulated_field_is_recovered(coupling):
     field, coefficients = random_field((1, 120, 120), gaps=0)
     for key in range(60):
         field.draw(0 * coefficients, coupling, key)
-    assert estimate_coupling(field, 10) == pytest.approx(coupling, abs=0.04)
+    assert field.estimate_coupling(10) == pytest.approx(coupling, abs=0.04)
 
 
 @given(shapes)

@@ -61,7 +61,7 @@ def data_energies(model, channels=(0, 1)):
 
 def energy(model, beta, labels=None):
     board = model.field.board
-    labels = model.field.labels[board.cells] if labels is None else labels
+    labels = model.field.labels if labels is None else labels
     x = board.unpack(labels[None])[0, 0]
     pairs = (
         x[1:] == x[:-1],
@@ -89,7 +89,7 @@ def test_neither_step_raises_the_energy(tied):
 def test_no_single_change_improves_a_fixed_point():
     model = small_model((1, 3, 3), tied=True)
     assert iterate(model, 0.2, 0, 50).converged
-    labels = model.field.labels[model.field.board.cells]
+    labels = model.field.labels
     for changed in np.eye(9, dtype=bool):
         assert energy(model, 0.2, np.where(changed, 3 - labels, labels)) >= energy(model, 0.2)
 
@@ -102,7 +102,7 @@ def test_without_a_prior_it_is_the_gaussian_classifier_of_the_channels_present(t
     board = model.field.board
     model.field.improve(model.coefficients(), 0)
     expected = np.where(board.pack(missing[0]), data_energies(model, [1]), data_energies(model))
-    np.testing.assert_array_equal(model.field.labels[board.cells], expected.argmin(axis=0) + 1)
+    np.testing.assert_array_equal(model.field.labels, expected.argmin(axis=0) + 1)
 
 
 def test_the_weight_and_beta_act_only_through_their_ratio():
@@ -184,7 +184,7 @@ def test_anchors_keep_a_rare_class_from_drifting(name):
     ramp = np.linspace(-25, 25, 96) * (truth == 2)  # grey matter that varies
     data = np.random.default_rng(0).normal(60.0 * truth + ramp, 8)[None].astype(np.float32)
     anchors = tuple(np.flatnonzero(truth == k) for k in (1, 2, 3))
-    volume = replace(volume, data=data, anatomy=Anatomy(anchors, (0, 1, 2), np.array([8.0])))
+    volume = replace(volume, data=data, anatomy=Anatomy(anchors, np.array([8.0])))
     assert accuracy(run(name, volume), truth) > 0.95
     assert accuracy(run(name, volume, anchored=False), truth) < 0.9
 
@@ -225,7 +225,7 @@ def test_a_fading_rim_does_not_drown_two_close_tissues(name):
     image = np.random.default_rng(0).normal(np.array([0, 180, 125, 140])[truth], 2)
     image[:, 88:] *= np.linspace(1, 0, 8)[:, None]
     anchors = tuple(np.flatnonzero((truth == k) & (rows < 88)) for k in (1, 2, 3))
-    anatomy = Anatomy(anchors, (0, 1, 2), np.array([2.0]))
+    anatomy = Anatomy(anchors, np.array([2.0]))
     fit = run(name, Volume(np.float32([image]), truth > 0, anatomy=anatomy))
     assert np.mean((fit.labels == truth)[:, :88]) > 0.97
 

@@ -17,7 +17,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--no-report", action="store_true", help="do not write HTML reports")
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--threads", type=int, metavar="N", help="default: the cores that this job may use")
-    add("--device", choices=["cpu"], default="cpu", help="there is no GPU back end yet")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda is untried on a real GPU")
     add("--quiet", action="store_true", help="print only warnings and errors")
 
 
@@ -55,7 +55,9 @@ def segment_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     given = vars(arguments)
     names = ("mask", "exclude", "init", "priors", "series", "method", "as_published", "contrast")
     keywords = {
-        name: given[name] for name in (*names, "classes", "seed", "threads") if name in given
+        name: given[name]
+        for name in (*names, "classes", "seed", "threads", "device")
+        if name in given
     }
     if "set" in given:
         keywords["parameters"] = dict(given["set"] or ())

@@ -27,7 +27,9 @@ _OPTIONS: dict[str, Any] = {
 
 def inline(function: Function) -> Function:
     """A scalar step that kernels call. It is compiled into them."""
-    return cast(Function, numba.njit(function, forceinline=True, **_OPTIONS))
+    return cast(
+        Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    )
 
 
 def kernel(function: Function) -> Function:

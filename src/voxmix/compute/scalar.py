@@ -4,6 +4,8 @@ import numpy as np
 
 from voxmix.compute.jit import inline
 
+# Plain literals would widen a step's arithmetic to float64.
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _MANTISSA_BITS = 23
 _EXPONENT_BIAS = 127
 _BITS_OF_ROOT_HALF = 0x3F3504F3

@@ -50,6 +50,7 @@ class Method:
     uses_init: bool = True
     uses_priors: bool = False
     needs_anatomy: bool = False  # brain mode only
+    uses_gpu: bool = False  # keeps its arrays where `compute.device.upload` puts them
 
     def configure(self, settings: Mapping[str, Any], as_published: bool = False) -> Any:
         """The parameter object for settings given as values or as text."""

@@ -50,6 +50,7 @@ class Recipe:
     seed: int
     mask_source: MaskSource
     sources: dict[str, dict[str, str | None]]  # name and hash of the mask, priors and the like
+    device: str = "cpu"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

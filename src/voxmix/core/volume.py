@@ -10,8 +10,7 @@ import numpy as np
 class Anatomy:
     """What is known of the classes before the fit. Voxels are flat indices into the box."""
 
-    anchors: tuple[np.ndarray, ...]  # per class, voxels that mostly hold it, pure
-    layers: tuple[int, ...]  # the classes from outermost to innermost: neighbours touch
+    anchors: tuple[np.ndarray, ...]  # voxels that hold each class pure, from the outermost inwards
     noise: np.ndarray  # (channels,) standard deviation
     clearest: int = 0  # the channel that shows the classes best, and gave the anchors
 

@@ -1,11 +1,10 @@
-"""The labels that class maps imply, and whether the classes are worth having."""
+"""Whether the classes of a fit are worth having."""
 
 import itertools
 from dataclasses import replace
 
 import numpy as np
 
-from voxmix.compute.threads import parallel_range
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
 from voxmix.model.histogram import spread_sample
@@ -13,20 +12,6 @@ from voxmix.model.histogram import spread_sample
 _SAMPLE = 30_000
 _MERGED = 0.02  # the Bhattacharyya distance of like Gaussians 0.4 s.d. apart
 _LEAST_VARIANCE = 3e-4  # of a class, as a share of the image's
-
-
-def labels_of(maps: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The largest map of each voxel, from 1; the first on a tie."""
-    labels = mask.astype(np.uint8)
-
-    def fill(start: int, stop: int) -> None:
-        part, best = labels[start:stop], maps[0, start:stop].copy()
-        for label, values in enumerate(maps[1:, start:stop], 2):
-            np.maximum(part, (values > best) * np.uint8(label), out=part)
-            np.maximum(best, values, out=best)
-
-    parallel_range(fill, len(labels))
-    return labels
 
 
 def judged(fit: Fit, volume: Volume) -> Fit:

@@ -86,7 +86,7 @@ def coarse_to_fine(
         beta = parameters.beta_for(sites.volume)
         outcomes.append(iterate(model, beta, extra_weight, parameters.max_iterations))
         centres = model.means[:, : sites.channels]
-        previous = sites.board, model.field.labels[sites.board.cells]
+        previous = sites.board, model.field.labels
     return sites.fit(
         model.field.probabilities(model.coefficients(), 2 * outcomes[-1].beta),
         model.means,

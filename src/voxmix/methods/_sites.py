@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from voxmix.compute.device import download, upload
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
 from voxmix.methods._gaps import complete_voxels
-from voxmix.methods._outcome import judged, labels_of
+from voxmix.methods._outcome import judged
 from voxmix.model.histogram import spread_sample
+from voxmix.model.labels import labels_of
 from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.field import Field
 from voxmix.model.potts.limits import MeanLimits
 from voxmix.model.potts.seeding import add_centres
-from voxmix.model.potts.sweep import Field
 
 _SAMPLE = 10_000
 _MOST_DRIFT = 0.2  # of the way to the next tissue: what partly filled voxels can explain
@@ -37,7 +39,7 @@ class Sites:
 
     volume: Volume
     board: Chessboard
-    features: np.ndarray  # float32 (1 + features, sites), after a row of ones
+    features: np.ndarray  # float32 (1 + features, sites), after a row of ones; on the device
     centres: np.ndarray  # of each feature before standardising
     spreads: np.ndarray
 
@@ -61,7 +63,7 @@ class Sites:
             row /= np.float32(
                 spreads[index] if spreads[index] > 1e-5 * spreads[channel] else np.inf
             )
-        sites = cls(volume, board, features, centres, spreads)
+        sites = cls(volume, board, upload(features), centres, spreads)
         distinct = len(np.unique(sites.sample(sites.complete()), axis=0))
         if distinct < sites.classes:
             raise InputError(
@@ -91,7 +93,9 @@ class Sites:
     def sample(self, sites: np.ndarray) -> np.ndarray:
         """Intensities (n, channels) at an evenly spread share of `sites`."""
         sites = spread_sample(sites, _SAMPLE)
-        return self.features[1 : 1 + self.channels, sites].T.astype(np.float64)
+        return download(self.features[1 : 1 + self.channels].take(upload(sites), axis=1)).T.astype(
+            np.float64
+        )
 
     def anchors(self) -> list[np.ndarray] | None:
         """Intensities at the anchors of each class, if all have some."""
@@ -112,18 +116,18 @@ class Sites:
         reach = _OUTLYING * np.max([values.std(axis=0) for values in anchors], axis=0)
         ends = np.array([pure.min(axis=0) - reach, pure.max(axis=0) + reach], np.float32)
         intensities = self.features[1 : 1 + self.channels]
-        np.clip(intensities, *ends[:, :, None], out=intensities)
+        np.clip(intensities, *upload(ends[:, :, None]), out=intensities)
 
     def mean_limits(self, anchors: list[np.ndarray] | None) -> MeanLimits:
         """Keep each class between its pure tissue and a little way towards those that it touches.
 
         On real scans free classes drift: CSF into dark GM, and GM into the mixed voxels beside CSF.
         """
-        if anchors is None or self.volume.anatomy is None:
+        if anchors is None:
             return MeanLimits()
         pure = np.array([np.median(values, axis=0) for values in anchors])
         low, high = pure.copy(), pure.copy()
-        for pair in itertools.pairwise(self.volume.anatomy.layers):
+        for pair in itertools.pairwise(range(len(pure))):
             for own, other in (pair, pair[::-1]):
                 reach = pure[own] + _MOST_DRIFT * (pure[other] - pure[own])
                 low[own], high[own] = np.minimum(low[own], reach), np.maximum(high[own], reach)
@@ -149,10 +153,10 @@ class Sites:
         """`volume.init` where it has a label, and elsewhere the nearest centre."""
         board = self.board
         terms = np.array([(0, row) for row in range(1 + self.channels)])
-        field = Field(board, self.features, terms, len(centres), board.new_labels())
+        field = Field(board, self.features, terms, len(centres))
         seen = board.observed[:, None] * centres
         field.improve(np.dstack([-np.square(seen).sum(axis=2) / 2, seen]), coupling=0)
-        labels = field.labels[board.cells]
+        labels = field.labels
         if self.volume.init is None:
             return labels
         given = board.pack(self.volume.init)
@@ -165,5 +169,6 @@ class Sites:
     def fit(self, posteriors: np.ndarray, means: np.ndarray, **details: Any) -> Fit:
         """The result for posteriors (K, sites) and standardised means."""
         maps = self.board.unpack(posteriors)
-        labels = labels_of(maps, self.volume.mask)
-        return judged(Fit(maps, labels, "posteriors", self.in_units(means), **details), self.volume)
+        labels = download(labels_of(maps, upload(self.volume.mask)))
+        fit = Fit(download(maps), labels, "posteriors", self.in_units(means), **details)
+        return judged(fit, self.volume)

@@ -10,10 +10,11 @@ from voxmix.core.method import Method, parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
-from voxmix.methods._outcome import judged, labels_of
+from voxmix.methods._outcome import judged
 from voxmix.methods.baselines import clic, fcm, gmm, kmeans
 from voxmix.methods.baselines._clustering import Fuzzy, Stopping
 from voxmix.model.kmeans import members
+from voxmix.model.labels import labels_of
 from voxmix.model.mixtures.blocks import Blocks
 from voxmix.model.mixtures.local_mixture import LocalMixture, Settings
 from voxmix.model.tissues.levels import fit_levels

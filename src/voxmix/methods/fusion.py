@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import entr
 
+from voxmix.compute.device import download, upload
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
@@ -50,18 +50,22 @@ class Parameters:
 def fit(volume: Volume, parameters: Parameters) -> Fit:
     if parameters.noise == "sample" and parameters.sampler == "collapsed":
         raise InputError("The collapsed sampler needs noise=fixed. Add --set sampler=paper.")
-    result = _sample(volume, parameters)  # the chains' memory is free again after this
+    sites = Sites.of(volume, board_of(volume, diagonals=False), volume.data, len(volume.data))
+    result, posteriors = _sample(sites, parameters)  # the chains' memory is free again after this
+    entropy = -sum(share * np.log(np.maximum(share, 1e-30)) for share in posteriors)
+    result.images["uncertainty"] = download(sites.board.unpack(np.reshape(entropy, (1, -1))))[0]
     for channel in range(len(volume.data)):
         name = f"restored-{channel + 1}" if channel else "restored"
-        result.images[name] = _restored(volume, result, channel, parameters.smoothness)
+        result.images[name] = _restored(sites, result, posteriors, channel, parameters.smoothness)
     return result
 
 
-def _sample(volume: Volume, parameters: Parameters) -> Fit:
-    sites = Sites.of(volume, board_of(volume, diagonals=False), volume.data, len(volume.data))
+def _sample(sites: Sites, parameters: Parameters) -> tuple[Fit, np.ndarray]:
+    """The fit, and its posteriors at the sites."""
     chains = _start_chains(sites, parameters)
     run = run_chains(chains, parameters.burn_in, parameters.sweeps, parameters.max_sweeps)
-    return _summarise(sites, run)
+    posteriors = run.finish()
+    return _summarise(sites, run, posteriors), posteriors
 
 
 def _start_chains(sites: Sites, parameters: Parameters) -> list[Chain]:
@@ -109,13 +113,13 @@ def _starting_centres(
     return min(tries, key=lambda centres: squared_gaps(points, centres).sum())
 
 
-def _summarise(sites: Sites, run: Run) -> Fit:
-    posteriors, traces = run.finish(), run.traces()
+def _summarise(sites: Sites, run: Run, posteriors: np.ndarray) -> Fit:
+    traces = run.traces()
     means, noise = traces["means"].mean(axis=(0, 1)), traces["noise"].mean(axis=(0, 1))
     totals = np.exp(traces["log_variances"]).mean(axis=(0, 1))
-    sums = posteriors.sum(axis=1, dtype=np.float64)
+    sums = download(posteriors.sum(axis=1, dtype=np.float64))
     low, high = np.quantile(traces["sizes"], [0.025, 0.975], axis=(0, 1))
-    result = sites.fit(
+    return sites.fit(
         posteriors,
         means,
         converged=run.rhat() < RHAT_LIMIT,
@@ -133,17 +137,19 @@ def _summarise(sites: Sites, run: Run) -> Fit:
         # A count that hardly varies can leave its own mean outside its quantiles.
         voxel_intervals=np.column_stack([np.minimum(low, sums), np.maximum(high, sums)]),
     )
-    entropy = np.reshape(sum(map(entr, posteriors)), (1, -1))
-    result.images["uncertainty"] = sites.board.unpack(entropy)[0]
-    return result
 
 
-def _restored(volume: Volume, fit: Fit, channel: int, smoothness: float) -> np.ndarray:
+def _restored(
+    sites: Sites, fit: Fit, posteriors: np.ndarray, channel: int, smoothness: float
+) -> np.ndarray:
+    volume, board = sites.volume, sites.board
     image, known, means = volume.data[channel], volume.present[channel], fit.means[:, channel]
     noise = fit.model["noise_sd"][channel] ** 2
     totals = fit.per_class["standard_deviations"][:, channel] ** 2
     if not smoothness:
-        return restored_image(image, known, fit.maps, means, 1 - noise / totals)
+        values, has_value = board.pack(upload(image)), board.pack(upload(known))
+        restored = restored_image(values, has_value, posteriors, means, 1 - noise / totals)
+        return download(board.unpack(restored[None]))[0]
     from voxmix.model.potts.restoration import smooth_within_regions
 
     level = np.pad(means, (1, 0)).astype(np.float32)[fit.labels]
@@ -163,4 +169,5 @@ METHOD = Method(
     fit,
     published={"variance": "class", "sampler": "paper", "noise": "sample", "anchored": False},
     multichannel=True,
+    uses_gpu=True,
 )

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxmix.compute.threads import parallel_range
+from voxmix.compute.device import download, upload
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
+from voxmix.model.labels import labels_of
 from voxmix.model.noise import noise_level
-from voxmix.model.tissues import context
-from voxmix.model.tissues.axis import TissueAxis
+from voxmix.model.tissues import context, ventricles
 from voxmix.model.tissues.denoise import denoise
 from voxmix.model.tissues.levels import fit_levels
 from voxmix.model.tissues.padded import Padded
-from voxmix.model.tissues.unmix import excess_blur, largest, unmix
+from voxmix.model.tissues.unmix import excess_blur, unmix
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,22 @@ class Parameters:
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
     levels = fit_levels(volume, parameters.stiffness, parameters.max_iterations)
-    axis, lattice, bias = levels.axis, levels.lattice, levels.bias(volume.mask)
-    image = _corrected_on_axis(volume, bias, axis)
-    context.repair_rim(image, volume, bias, axis)
+    axis, lattice = levels.axis, levels.lattice
+    image, data = Padded(volume.mask, volume.spacing), upload(volume.data)
+    gains = levels.bias(image.box_mask)
+    axis.project_image(data, gains, image)
+    bias = download(gains)
+    context.repair_gaps(image, volume, bias, axis)
 
-    noise = noise_level(image.values, image.mask)
+    noise = noise_level(image.values, download(image.mask))
     deblur = excess_blur(image, lattice.voxels[levels.inside][::2], noise) * parameters.deblur
     noise *= parameters.denoising
     image.values = denoise(image, noise)
 
-    ventricles = context.beside_ventricles(levels, volume.mask)
+    walls = upload(ventricles.surroundings(levels, volume.mask))
     middle = float(axis.levels[1])
     if folded := not 0 < middle < 1:
-        context.unfold(image, middle, ventricles, volume.priors)
+        context.unfold(image, middle, walls, volume.priors)
         middle = context.UNFOLDED_MIDDLE
         local = np.multiply.outer([middle, 1], np.ones(lattice.mask.shape)).astype(np.float32)
     else:
@@ -51,16 +54,10 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
 
     maps = unmix(image, noise, deblur, lattice, local)
     if not folded:
-        corrected = np.array(
-            [
-                y.take(ventricles) / b.take(ventricles)
-                for y, b in zip(volume.data, bias, strict=True)
-            ]
-        )
-        context.remix_walls(maps, image, ventricles, corrected, axis, noise)
+        ventricles.remix_walls(maps, image, walls, data, gains, axis, noise)
     return Fit(
-        maps,
-        largest(maps, volume.mask),
+        download(maps),
+        download(labels_of(maps, image.box_mask)),
         "fractions",
         axis.means,
         levels.converged,
@@ -68,18 +65,6 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
         bias=bias if volume.estimate_bias else None,
         model={"channel_weights": axis.weights, "relative_noise": noise, "deblur": deblur},
     )
-
-
-def _corrected_on_axis(volume: Volume, bias: np.ndarray, axis: TissueAxis) -> Padded:
-    image = Padded(volume.mask, volume.spacing)
-
-    def project(start: int, stop: int) -> None:
-        missing = None if volume.missing is None else volume.missing[:, start:stop]
-        placed = axis.project(volume.data[:, start:stop] / bias[:, start:stop], missing)
-        np.multiply(placed, volume.mask[start:stop], out=image.values[image.box][start:stop])
-
-    parallel_range(project, len(volume.mask))
-    return image
 
 
 METHOD = Method(
@@ -94,4 +79,5 @@ METHOD = Method(
     multichannel=True,
     uses_priors=True,
     needs_anatomy=True,
+    uses_gpu=True,
 )

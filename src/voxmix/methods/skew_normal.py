@@ -10,8 +10,9 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
 from voxmix.methods._image import Image
-from voxmix.methods._outcome import judged, labels_of
+from voxmix.methods._outcome import judged
 from voxmix.model.kmeans import members
+from voxmix.model.labels import labels_of
 from voxmix.model.mixtures import skew_normal
 from voxmix.model.mixtures.skew_normal import Fitter, Mixture
 from voxmix.model.tissues.levels import fit_levels

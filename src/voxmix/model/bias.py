@@ -119,5 +119,6 @@ def extend_field(field: np.ndarray, mask: np.ndarray, holes: np.ndarray) -> np.n
     known = mask[lattice.window].astype(np.float32)
     matrix, vector = fitter.equations(known, np.log(np.maximum(field[lattice.window], 1e-6)))
     ridge = np.diag(1e-7 * known.sum() * fitter.basis.degrees**2 + 1e-3)
-    logs = fitter.basis.field(np.linalg.solve(matrix + ridge, vector))
-    return np.exp(logs, out=field.copy(), where=holes)
+    extended = np.where(holes, np.float32(1), field)
+    fitter.basis.exponential(np.linalg.solve(matrix + ridge, vector), holes, extended)
+    return extended

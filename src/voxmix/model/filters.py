@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from voxmix.compute.device import on_gpu
 from voxmix.compute.jit import inline, kernel
 from voxmix.compute.threads import parallel_range
 
@@ -23,11 +24,14 @@ def blur(image: np.ndarray, sigmas: Sequence[float] | np.ndarray) -> np.ndarray:
 
 def separable_filter(image: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
     """Correlate with centred `taps` along each of three axes; edge voxels repeat. Gives float32."""
-    image = np.ascontiguousarray(image, np.float32)
+    image = image.astype(np.float32, order="C", copy=False)
+    taps = [weights.astype(np.float32) for weights in taps]
+    if on_gpu(image):
+        from voxmix.compute import cuda
+
+        return cuda.separable_filter(image, taps)
     filtered = np.empty_like(image)
-    parallel_range(
-        _filter_planes, len(image), image, *(axis.astype(np.float32) for axis in taps), filtered
-    )
+    parallel_range(_filter_planes, len(image), image, *taps, filtered)
     return filtered
 
 

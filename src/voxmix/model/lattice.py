@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxmix.compute.jit import kernel
+from voxmix.compute.jit import inline, kernel
+from voxmix.compute.rows import Index
 from voxmix.compute.threads import parallel_range
 from voxmix.core.volume import Volume
 from voxmix.model.filters import depth, enclosed
@@ -69,19 +70,21 @@ class Lattice:
         limit = max(_DEEPEST_MM, 10 * self.spacing.min())
         return depth(padded, self.spacing, limit)[1:-1, 1:-1, 1:-1]
 
-    def upsample_planes(self, values: np.ndarray) -> np.ndarray:
-        """Interpolate each plane of the lattice linearly to a whole plane of the box."""
-        rows, columns = (
-            np.array([np.interp(np.arange(n), at, unit) for unit in np.eye(len(at))], np.float32)
-            for n, at in zip(self.box[1:], self.positions[1:], strict=True)
-        )
-        return rows.T @ (values @ columns)
+    def coordinates(self, axis: int) -> np.ndarray:
+        """Where each voxel along an axis lies in the lattice, float32."""
+        at = self.positions[axis]
+        return np.interp(np.arange(self.box[axis]), at, np.arange(len(at))).astype(np.float32)
 
-    def voxels_near(self, chosen: np.ndarray) -> np.ndarray:
-        """Flat indices of all voxels whose nearest lattice point is `chosen`."""
-        points = np.argwhere(chosen)[:, None] * self.steps + np.argwhere(np.ones(self.steps))
-        points = points.reshape(-1, 3)
-        return np.ravel_multi_index(tuple(points[(points < self.box).all(axis=1)].T), self.box)
+    def upsample_rows(self, values: np.ndarray) -> np.ndarray:
+        """Interpolate each row of the lattice linearly to a whole row of the box."""
+        apart = self.coordinates(2) - np.arange(values.shape[-1], dtype=np.float32)[:, None]
+        return values @ np.maximum(1 - np.abs(apart), 0)
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        """An image of the box in which each voxel has the value of its nearest lattice point."""
+        for axis in (2, 1, 0):
+            values = values.take(np.arange(self.box[axis]) // self.steps[axis], axis, mode="clip")
+        return values
 
     def survey(self, image: np.ndarray, mask: np.ndarray) -> Survey:
         """Describe the 3 x 3 x 3 voxels around each point, where they all lie in `mask`."""
@@ -125,18 +128,25 @@ def quantile(values: np.ndarray, share: float) -> float:
     return float(np.partition(values, rank)[rank]) if len(values) else 0.0
 
 
+@inline
+def interpolate_row(
+    rows: np.ndarray, z: np.float32, y: np.float32, first: Index, end: Index, out: np.ndarray
+) -> None:
+    """The row of the box at the lattice `coordinates` z and y, from `upsample_rows`."""
+    low, near = np.int64(z), np.int64(y)
+    high, far = min(low + 1, rows.shape[0] - 1), min(near + 1, rows.shape[1] - 1)
+    up, away = z - np.float32(low), y - np.float32(near)
+    for x in range(first, end):
+        lower = rows[low, near, x] + away * (rows[low, far, x] - rows[low, near, x])
+        upper = rows[high, near, x] + away * (rows[high, far, x] - rows[high, near, x])
+        out[x] = lower + up * (upper - lower)
+
+
 @kernel
 def _survey(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    mask: np.ndarray,
-    points: np.ndarray,
-    voxels: np.ndarray,
-    offsets: np.ndarray,
-    shapes: np.ndarray,
-    out: np.ndarray,
-) -> None:
+    start: int, stop: int, image: np.ndarray, mask: np.ndarray, points: np.ndarray,
+    voxels: np.ndarray, offsets: np.ndarray, shapes: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
     for point in points[start:stop]:
         first = second = third = bend = mean = 0.0
         inside = 0

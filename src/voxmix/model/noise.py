@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from voxmix.compute.device import download, take
+
 _BLOCKS = 60_000
 
 
@@ -22,14 +24,16 @@ def noise_level(image: np.ndarray, mask: np.ndarray) -> float:
         )
         for corner in corners
     ]
-    whole = np.logical_and.reduce([mask[window] for window in windows])
-    if not axes or whole.sum() < 4:
+    whole = np.flatnonzero(np.logical_and.reduce([mask[window] for window in windows]))
+    if not axes or len(whole) < 4:
         return 0.0
-    blocks = np.array([image[window][whole] for window in windows], np.float64)
+    blocks = download(np.stack([image[window] for window in windows])).reshape(len(corners), -1)
+    blocks = blocks.take(whole, axis=1).astype(np.float64)
     signs = 1.0 - 2 * corners[:, axes].T
     slopes = np.square(signs @ blocks).sum(axis=0)
     detail = np.square(signs.prod(axis=0) @ blocks)[slopes <= np.median(slopes)] / len(corners)
-    kept = np.sort(detail)[: max(1, int(0.95 * len(detail)))]
+    count = max(1, int(0.95 * len(detail)))
+    kept = np.partition(detail, count - 1)[:count]
     return float(np.sqrt(kept.mean() / 0.7588))  # a unit normal's mean square within 1.96 s.d.
 
 
@@ -43,7 +47,7 @@ def edge_widths(
     """
     widths = np.zeros(3)
     for axis in np.flatnonzero(strides):
-        behind, here, ahead = (image.take(voxels + n * strides[axis]) for n in (-1, 0, 1))
+        behind, here, ahead = take(image, voxels + strides[axis] * np.arange(-1, 2)[:, None])
         before, after = np.array([here - behind, ahead - here], np.float64)
         slope = np.mean(before**2 + after**2) / 2 - 2 * noise**2
         bend = np.mean((after - before) ** 2) - 6 * noise**2

@@ -5,6 +5,10 @@ import itertools
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
+from voxmix.compute.jit import inline
+from voxmix.compute.rows import Index, over_rows
+from voxmix.compute.scalar import exp
+
 
 class PolynomialBasis:
     """All terms up to a total degree, lowest degree first. Term 0 is the constant."""
@@ -35,15 +39,32 @@ class PolynomialBasis:
 
     def evaluate(self, coefficients: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:
         """The field where chosen rows of the three `tables` cross, float32."""
-        first, second, third = tables
-        cube = np.zeros([table.shape[1] for table in tables], np.float32)
+        return self._along_rows(coefficients, *tables[:2]) @ tables[2].T
+
+    def exponential(self, coefficients: np.ndarray, mask: np.ndarray, out: np.ndarray) -> None:
+        """Multiply `out` by e to the power of the field, within `mask`."""
+        factors = self._along_rows(coefficients, *self.tables[:2])
+        over_rows(_exponential_row, mask, factors, self.tables[2].T.copy(), out, scratch=1)
+
+    def _along_rows(
+        self, coefficients: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> np.ndarray:
+        """(planes, rows, orders): the field on each row, as a polynomial of the last axis."""
+        cube = np.zeros([table.shape[1] for table in self.tables], np.float32)
         cube[tuple(self.orders.T)] = coefficients
-        return second @ np.tensordot(first, cube, 1) @ third.T
+        return second @ np.tensordot(first, cube, 1)
 
-    def planes(self, coefficients: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """The field on planes `start` to `stop` of the box, float32."""
-        return self.evaluate(coefficients, [self.tables[0][start:stop], *self.tables[1:]])
 
-    def field(self, coefficients: np.ndarray) -> np.ndarray:
-        """The field on the whole box, float32."""
-        return self.planes(coefficients, 0, self.shape[0])
+@inline
+def _exponential_row(
+    z: Index, y: Index, first: Index, end: Index, work: np.ndarray, mask: np.ndarray,
+    factors: np.ndarray, table: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    for x in range(first, end):
+        work[0, x] = 0
+    for order in range(len(table)):
+        factor = factors[z, y, order]
+        for x in range(first, end):
+            work[0, x] += factor * table[order, x]
+    for x in range(first, end):
+        out[z, y, x] *= exp(work[0, x] * np.float32(mask[z, y, x]))

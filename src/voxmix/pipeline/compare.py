@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from voxmix import methods, metrics
+from voxmix.compute.device import require_device
 from voxmix.compute.threads import use_threads
 from voxmix.core.comparison import Comparison, Entry
 from voxmix.core.errors import InputError
@@ -43,6 +44,7 @@ def compare(
     series: int | Sequence[int] | None = None,
     classes: Classes = None,
     threads: int | None = None,
+    device: str = "cpu",
     **preparation: Any,
 ) -> Comparison:
     """Segment with each of the named methods, or with all. The keywords are those of `segment`."""
@@ -50,6 +52,7 @@ def compare(
     settings = _settings_by_method(chosen or methods.names(), parameters or {})
     if threads is not None:
         require_whole_number("--threads", threads, 1, 1024)
+    require_device(device)
     with use_threads(threads):
         inputs = read_inputs(images, mask, exclude, init, priors, None, series)
         known = None if truth is None else _true_labels(read_scan(truth), inputs, classes)
@@ -59,6 +62,7 @@ def compare(
             images=len(inputs.images),
             init=inputs.init is not None,
             priors=bool(inputs.priors),
+            device=device,
         )
         choices: dict[str, Choice | InputError] = {}
         for name, values in settings.items():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from voxmix.brain.identity.anatomy import tissue_order
+from voxmix.compute.device import use_device
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Anatomy, Volume
 from voxmix.model.bias import extend_field
@@ -20,7 +21,8 @@ def fit_classes(subject: Subject, choice: Choice) -> Fit:
         volume = replace(volume, data=volume.data / bias, estimate_bias=False)
     if volume.anatomy and not choice.method.needs_anatomy:
         volume = _stripped_as_csf(volume, volume.anatomy)
-    fit = choice.method.fit(volume, choice.parameters)
+    with use_device(choice.device):
+        fit = choice.method.fit(volume, choice.parameters)
     if bias is not None:
         fit = replace(fit, bias=bias)
     if fit.bias is not None and volume.mask is not subject.region:  # carry on through the lesions

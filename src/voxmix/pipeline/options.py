@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from voxmix import methods
+from voxmix.compute.device import require_device
 from voxmix.core.errors import InputError
 from voxmix.core.method import Method
 
@@ -21,6 +22,7 @@ class Choice:
     method: Method
     parameters: Any
     as_published: bool
+    device: str = "cpu"
 
 
 def choose_method(
@@ -32,6 +34,7 @@ def choose_method(
     images: int = 1,
     init: bool = False,
     priors: bool = False,
+    device: str = "cpu",
 ) -> Choice:
     """The method for a request, or an error if it cannot do all that is asked."""
     if classes not in (None, "auto"):
@@ -46,11 +49,14 @@ def choose_method(
         (images > 1, "multichannel", "several images"),
         (init, "uses_init", "--init"),
         (priors, "uses_priors", "--priors"),
+        (device == "cuda", "uses_gpu", "--device cuda"),
     ):
         if asked and not getattr(method, ability):
             able = [other for other in methods.names() if getattr(methods.load(other), ability)]
             raise InputError(f"{name} cannot use {request}. These methods can: {', '.join(able)}.")
-    return Choice(name, method, method.configure(settings or {}, as_published), as_published)
+    parameters = method.configure(settings or {}, as_published)
+    require_device(device)
+    return Choice(name, method, parameters, as_published, device)
 
 
 def require_whole_number(name: str, value: Any, low: int, high: int) -> None:

@@ -33,6 +33,7 @@ def segment(
     bias: bool = True,
     series: int | Sequence[int] | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     seed: int = 0,
 ) -> Segmentation:
     """Segment one subject. Every image may be a path, a nibabel image or an array.
@@ -52,6 +53,7 @@ def segment(
         bias: Whether to estimate a bias field.
         series: The DICOM series number, or one for each folder.
         threads: Default: the cores that affinity, Slurm and container limits allow.
+        device: "cpu", or "cuda", which has not been tried on a real GPU.
         seed: For the methods that draw random numbers.
 
     Returns:
@@ -69,6 +71,7 @@ def segment(
         images=len(sources),
         init=init is not None,
         priors=priors is not None,
+        device=device,
     )
     if threads is not None:
         require_whole_number("--threads", threads, 1, 1024)
@@ -97,6 +100,7 @@ def solve(subject: Subject, choice: Choice, timings: Mapping[str, float]) -> Seg
         parameters=asdict(choice.parameters),
         as_published=choice.as_published,
         seed=subject.volume.seed,
+        device=choice.device,
         mask_source=subject.mask_source,
         sources=subject.sources,
     )

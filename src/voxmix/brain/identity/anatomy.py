@@ -44,7 +44,7 @@ def anatomy_of(readings: list[Reading]) -> Anatomy:
     """The anchors of the image that shows the tissues best."""
     best = int(np.argmax([reading.merit for reading in readings]))
     noise = np.array([reading.noise for reading in readings])
-    return Anatomy(readings[best].anchors, (0, 1, 2), noise, best)
+    return Anatomy(readings[best].anchors, noise, best)
 
 
 def tissue_order(fit: Fit, anatomy: Anatomy) -> np.ndarray:

@@ -8,12 +8,13 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.methods._image import SPREAD, Image
-from voxmix.methods._outcome import judged, labels_of
+from voxmix.methods._outcome import judged
 from voxmix.methods.baselines._distances import Classes, Gaussians
 from voxmix.methods.baselines._fields import Field
 from voxmix.methods.baselines._rules import Rule, bayes
 from voxmix.methods.baselines._voxels import Voxels, neighbour_moments
 from voxmix.model.histogram import spread_sample
+from voxmix.model.labels import labels_of
 
 WINDOW_MM = 10.0
 _MOST_VOXELS = 200_000

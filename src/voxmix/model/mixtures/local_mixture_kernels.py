@@ -42,15 +42,9 @@ def weight_costs(
 
 @kernel
 def sum_features(
-    start: int,
-    stop: int,
-    data: np.ndarray,
-    pairs: np.ndarray,
-    numbers: np.ndarray,
-    size: np.ndarray,
-    weights: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+    start: int, stop: int, data: np.ndarray, pairs: np.ndarray, numbers: np.ndarray,
+    size: np.ndarray, weights: np.ndarray, sums: np.ndarray,
+) -> None:  # fmt: skip
     """Fill `sums` (F, K, blocks) for the planes of blocks from `start` to `stop`."""
     _, planes, rows, columns = data.shape
     count, classes, _ = sums.shape
@@ -77,19 +71,10 @@ def sum_features(
 
 @kernel
 def update_weights(
-    start: int,
-    stop: int,
-    data: np.ndarray,
-    pairs: np.ndarray,
-    numbers: np.ndarray,
-    size: np.ndarray,
-    mask: np.ndarray,
-    costs: np.ndarray,
-    fields: np.ndarray,
-    fuzzifier: np.float32,
-    temperature: np.float32,
-    weights: np.ndarray,
-) -> tuple[float, float]:
+    start: int, stop: int, data: np.ndarray, pairs: np.ndarray, numbers: np.ndarray,
+    size: np.ndarray, mask: np.ndarray, costs: np.ndarray, fields: np.ndarray,
+    fuzzifier: np.float32, temperature: np.float32, weights: np.ndarray,
+) -> tuple[float, float]:  # fmt: skip
     """Set `weights` to the best memberships, raised to the fuzzifier. Returns energy and change.
 
     `fields` (F * K + 1, blocks) holds the factors of the features, and last the window's coverage.

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from voxmix.core.progress import track
+from voxmix.model.potts.field import Tally
 from voxmix.model.potts.gibbs import Chain
-from voxmix.model.potts.sweep import Tally
 
 RHAT_LIMIT = 1.1
 _RHAT_OF_DRIFT = 1.2  # below this, chance in a short run is the likelier cause
@@ -17,7 +17,8 @@ class Run:
     def __init__(self, chains: list[Chain], discarded: int) -> None:
         self.chains, self.discarded, self.kept = chains, discarded, 0
         self._reference = chains[0].means
-        self._totals = np.zeros((len(self._reference), len(chains[0].field.board)), np.float32)
+        field = chains[0].field
+        self._totals = np.zeros((field.classes, len(field.board)), np.float32, like=field.features)
         self._states: list[list[dict[str, np.ndarray]]] = [[] for _ in chains]
 
     @property

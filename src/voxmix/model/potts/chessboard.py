@@ -2,11 +2,25 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from voxmix.compute.device import on_gpu, upload
+from voxmix.compute.threads import parallel_map
+
 BLOCK = 640  # sites that are updated together; their working arrays fit in a 32 KiB cache
 VECTOR = 128  # bytes that one pass of a vectorised copy moves
+
+
+class Layout(NamedTuple):
+    """What a sweep needs of a `Chessboard`."""
+
+    blocks: np.ndarray
+    runs: np.ndarray
+    cells: np.ndarray
+    offsets: np.ndarray
+    odd_cells: int
 
 
 class Chessboard:
@@ -19,13 +33,14 @@ class Chessboard:
     Attributes:
         voxels, cells: Each site's flat index into the box, and into the labels.
         odd_cells: The first cell of the odd columns.
-        offsets: (2, neighbours) from a cell to its neighbours, for even and for odd columns.
-            Neighbours n and -1 - n are opposite.
-        weights: Of each neighbour: 1 on a cubic grid, and less along a coarser axis.
+        offsets: From a cell to its neighbours and last to itself, for even and for odd columns.
+        weights: Of each neighbour: 1 on a cubic grid, and less along a coarser axis. Neighbours n
+            and -1 - n are opposite.
         observed: bool (groups, channels): the channels that each group of sites has.
         runs: First site of each stretch of adjacent cells, and last the number of sites.
         blocks: (blocks, 3): first run, end run and group. A block has at most `BLOCK` sites.
         colours: First block of each colour, and last the number of blocks.
+        group_blocks: The blocks of each group.
     """
 
     def __init__(
@@ -40,6 +55,7 @@ class Chessboard:
         inside = _as_cells(mask)
         self.odd_cells = inside[0].size
         steps, self.weights = _neighbours(mask.shape, spacing, diagonals)
+        steps = np.vstack([steps, (0, 0, 0)])
         self.offsets = np.array([_cell_offsets(steps, side, inside.shape) for side in (0, 1)])
 
         side, z, y = (np.indices(inside.shape[:3]) % 2).astype(np.uint8)[..., None]
@@ -57,7 +73,11 @@ class Chessboard:
             ]
         )
         indices = np.arange(mask.size, dtype=np.int32).reshape(mask.shape)
-        self.voxels = _as_cells(indices).take(self.cells)
+        self.voxels = _as_cells(indices).take(self.cells).astype(np.intp)
+        self.group_blocks = [np.flatnonzero(self.blocks[:, 2] == n) for n in range(len(groups))]
+        arrays = map(upload, (self.blocks, self.runs, self.cells, self.offsets))
+        self.on_device = Layout._make([*arrays, self.odd_cells])
+        self._device_voxels = upload(self.voxels)
 
     def _arrange(self, cells_by_colour: list[list[np.ndarray]]) -> None:
         """Cut the cells of each colour and group into blocks, and those into runs."""
@@ -80,20 +100,26 @@ class Chessboard:
 
     def pack(self, image: np.ndarray) -> np.ndarray:
         """The value of an image at each site."""
-        return image.take(self.voxels)
+        return image.take(self._voxels_beside(image))
 
     def unpack(self, rows: np.ndarray) -> np.ndarray:
         """Images (n, *box) from values (n, sites), with 0 outside the mask."""
-        images = np.zeros((len(rows), *self.shape), rows.dtype)
-        for image, row in zip(images.reshape(len(rows), -1), rows, strict=True):
-            image[self.voxels] = row
+        images = np.zeros((len(rows), *self.shape), rows.dtype, like=rows)
+
+        def fill(index: int) -> None:
+            images[index].ravel()[self._voxels_beside(rows)] = rows[index]
+
+        parallel_map(fill, range(len(rows)))
         return images
 
-    def new_labels(self, at_sites: np.ndarray | int = 1) -> np.ndarray:
-        """A label array for `sweep.Field`. Read it back as `labels[board.cells]`."""
-        labels = np.zeros(2 * self.odd_cells + VECTOR, np.uint8)
-        labels[self.cells] = at_sites
-        return labels
+    def label_cells(self, labels: np.ndarray | int) -> np.ndarray:
+        """The cells, on the chosen device, for a label at each site."""
+        cells = np.zeros(2 * self.odd_cells + VECTOR, np.uint8, like=self.on_device.cells)
+        cells[self.on_device.cells] = upload(np.asarray(labels, np.uint8))
+        return cells
+
+    def _voxels_beside(self, array: np.ndarray) -> np.ndarray:
+        return self._device_voxels if on_gpu(array) else self.voxels
 
 
 def _as_cells(image: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.field import Counts, Field, Tally
 from voxmix.model.potts.limits import MeanLimits
-from voxmix.model.potts.sweep import Counts, Field, Tally
 
 _METROPOLIS_STEPS = np.tile([30, 5, 2.4, 2.4], 3)  # in widths of the posterior
 
@@ -45,7 +45,7 @@ class Chain:
         self.model, self.random, self.means, self.noise = model, random, means, model.noise
         rows = range(1, len(features))
         terms = np.array([(0, 0), *((0, row) for row in rows), *((row, row) for row in rows)])
-        self.field = Field(board, features, terms, len(means), board.new_labels(labels))
+        self.field = Field(board, features, terms, len(means), labels)
         self.counts = self.field.count()
         sizes, sums, squares = self._by_image(self.counts)
         spread = self._pooled(_scatter(sizes, sums, squares, means)) / (self._pooled(sizes) + 1)
@@ -154,12 +154,9 @@ def restored_image(
 
     `trust` is the class's share of the total variance. It counts only where the image is known.
     """
-    means, trust = means.astype(np.float32), trust.astype(np.float32)
-    restored = np.tensordot(trust, posteriors, 1)
-    restored *= image
-    restored -= np.tensordot(trust * means, posteriors, 1)
-    restored *= known
-    restored += np.tensordot(means, posteriors, 1)
+    restored = np.zeros_like(image)
+    for posterior, mean, share in zip(posteriors, means.tolist(), trust.tolist(), strict=True):
+        restored += posterior * (mean + share * (image - mean) * known)
     return restored
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxmix.model.potts.chessboard import Chessboard
+from voxmix.model.potts.field import Counts, Field
 from voxmix.model.potts.limits import MeanLimits
-from voxmix.model.potts.sweep import Counts, Field, estimate_coupling
 
 RIDGE = 1e-4  # added to the variances of standardised features
 _DECAY = 0.8
@@ -35,10 +35,10 @@ class Gaussians:
         self.seen = np.tile(board.observed, self.size // board.observed.shape[1])
         terms = np.column_stack(np.triu_indices(len(features)))
         if tied:  # the products then matter only through their total, which labels do not change
-            totals = Field(board, features, terms, 1, board.new_labels()).count().sums[0, 0]
+            totals = Field(board, features, terms, 1).count().sums[0, 0]
             self.products = _symmetric(totals, terms)[1:, 1:]
             terms = terms[: len(features)]
-        self.field = Field(board, features, terms, classes, board.new_labels(labels))
+        self.field = Field(board, features, terms, classes, labels)
 
     def estimate(self, counts: Counts) -> None:
         """Maximum pseudo-likelihood, from the sites that have every channel."""
@@ -83,7 +83,7 @@ def iterate(model: Gaussians, beta: float | None, extra_weight: float, most: int
     field = model.field
     model.estimate(field.count())
     for iteration in range(most):
-        coupling = estimate_coupling(field, 2 * _MOST_BETA) if beta is None else 2 * beta
+        coupling = field.estimate_coupling(2 * _MOST_BETA) if beta is None else 2 * beta
         excess = extra_weight * _DECAY**iteration
         counts = field.improve((1 + excess) * model.coefficients(), coupling)
         model.estimate(counts)

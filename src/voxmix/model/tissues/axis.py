@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voxmix.compute.jit import inline
+from voxmix.compute.rows import Index, over_rows
+from voxmix.model.tissues.padded import Padded, row_start
+
 # Where the middle tissue lies beyond the inner one, intensity alone is ambiguous.
 _FOLDED_WORTH = 1 / 16
 
@@ -37,27 +41,47 @@ class TissueAxis:
     def levels(self) -> np.ndarray:
         return (self.means - self.means[0]) @ self.weights
 
-    def misfit(self, values: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-        """Squared off-axis Mahalanobis distance of (channels, n) values from (3, n) mixtures."""
-        residual = values - self.means.T @ fractions
-        along = (self.weights @ residual) ** 2 / (self.weights @ self.covariance @ self.weights)
-        return np.sum(residual * np.linalg.solve(self.covariance, residual), axis=0) - along
+    @property
+    def off_axis_precision(self) -> np.ndarray:
+        """The matrix of the squared Mahalanobis distance, less its part along the axis."""
+        along = self.weights @ self.covariance @ self.weights
+        return np.linalg.inv(self.covariance) - np.outer(self.weights, self.weights) / along
 
     def project(self, values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
-        """Place (channels, ...) values on the axis. Where channels are missing, use the others."""
+        """Place (channels, n) values on the axis. Where channels are missing, use the others."""
         placed = np.full(values.shape[1:], -self.means[0] @ self.weights, np.float32)
         for channel, weight in zip(values, self.weights.astype(np.float32), strict=True):
             placed += weight * channel
         if missing is not None:
-            patterns = np.tensordot(1 << np.arange(len(values)), missing, 1)
-            for pattern in np.unique(patterns[patterns > 0]):
+            patterns = np.packbits(missing, axis=0, bitorder="little")[0]
+            for pattern in np.flatnonzero(np.bincount(patterns)[1:]) + 1:
                 kept = np.flatnonzero(~pattern >> np.arange(len(values)) & 1)
-                where = patterns == pattern
+                where = np.flatnonzero(patterns == pattern)
                 other = TissueAxis.fit(self.means[:, kept], self.covariance[np.ix_(kept, kept)])
                 order = np.argsort(other.levels)
-                found = other.project(values[:, where][kept])
+                found = other.project(values[np.ix_(kept, where)])
                 placed[where] = np.interp(found, other.levels[order], self.levels[order])
         return placed
+
+    def project_image(self, data: np.ndarray, bias: np.ndarray, out: Padded) -> None:
+        """Place `data / bias`, both (channels, *box), on the axis."""
+        line = self.weights.astype(np.float32), np.float32(-self.means[0] @ self.weights)
+        over_rows(_project_row, out.box_mask, data, bias, *line, out.values.ravel(), out.layout)
+
+
+@inline
+def _project_row(
+    z: Index, y: Index, first: Index, end: Index, work: np.ndarray, mask: np.ndarray,
+    data: np.ndarray, bias: np.ndarray, weights: np.ndarray, origin: np.float32, image: np.ndarray,
+    layout: np.ndarray,
+) -> None:  # fmt: skip
+    row = row_start(layout, z, y)
+    for x in range(first, end):
+        image[row + x] = origin * np.float32(mask[z, y, x])
+    for channel in range(len(weights)):
+        weight = weights[channel]
+        for x in range(first, end):
+            image[row + x] += weight * data[channel, z, y, x] / bias[channel, z, y, x]
 
 
 def channel_errors(

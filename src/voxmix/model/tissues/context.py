@@ -5,78 +5,50 @@ Images here are on the tissue axis: the outer tissue (CSF) reads 0 and the inner
 
 import numpy as np
 
+from voxmix.compute.device import download, upload
+from voxmix.compute.jit import inline
+from voxmix.compute.rows import Index, over_rows
+from voxmix.compute.scalar import ONE, ZERO, log
 from voxmix.core.volume import Volume
 from voxmix.model.filters import blur
-from voxmix.model.lattice import quantile
 from voxmix.model.tissues.axis import TissueAxis
-from voxmix.model.tissues.levels import Levels
-from voxmix.model.tissues.padded import Padded
+from voxmix.model.tissues.padded import Padded, row_start
 
 UNFOLDED_MIDDLE = 0.5
 
 
-def repair_rim(image: Padded, volume: Volume, bias: np.ndarray, axis: TissueAxis) -> None:
-    """Where CSF is bright, its mix with dark bone at the mask's edge would pass for WM."""
+def repair_gaps(image: Padded, volume: Volume, bias: np.ndarray, axis: TissueAxis) -> None:
+    """Place the voxels at which a channel cannot be used by the other channels.
+
+    It may be missing. Or its CSF is bright, and at the mask's edge the mix of that with dark bone
+    would pass for WM.
+    """
     bright = axis.means[0] > axis.means[2]
-    if not bright.any():
+    if not bright.any() and volume.missing is None:
         return
+    rim = _rim(image) if bright.any() else np.zeros_like(volume.mask)
+    voxels = np.flatnonzero(rim if volume.missing is None else rim | volume.missing.any(axis=0))
+
+    def at_voxels(images: np.ndarray) -> np.ndarray:
+        return images.reshape(len(images), -1).take(voxels, axis=1)
+
+    unusable = np.outer(bright, rim.take(voxels))
+    if volume.missing is not None:
+        unusable |= at_voxels(volume.missing)
+    blind = unusable.all(axis=0)
+    values = axis.project(at_voxels(volume.data) / at_voxels(bias), unusable & ~blind)
+    image.put(voxels, values * ~(blind & (values >= (axis.levels[1] + 1) / 2)))
+
+
+def _rim(image: Padded) -> np.ndarray:
+    """The outer two voxels of the mask, in the host's memory."""
     core = image.mask.ravel().copy()
     for _ in range(2):
         before = core.copy()
-        for step in image.strides[image.strides > 0]:
+        for step in image.strides[image.strides > 0].tolist():
             core[step:] &= before[:-step]
             core[:-step] &= before[step:]
-    rim = np.nonzero(volume.mask & ~core.reshape(image.mask.shape)[image.box])
-    box = image.values[image.box]
-    channels = (np.arange(len(bright))[:, None], *rim)
-    unusable = np.repeat(bright[:, None], len(rim[0]), axis=1)
-    if volume.missing is not None:
-        unusable |= volume.missing[channels]
-    blind = unusable.all(axis=0)
-    values = volume.data[channels] / bias[channels]
-    by_others = axis.project(values, unusable & ~blind)
-    box[rim] = np.where(blind, by_others * (by_others < (axis.levels[1] + 1) / 2), by_others)
-
-
-def beside_ventricles(levels: Levels, mask: np.ndarray) -> np.ndarray:
-    """Flat indices of the voxels near deep, bulky CSF: the only place where CSF meets WM."""
-    lattice, inside = levels.lattice, levels.inside
-    depth = lattice.depth[inside]
-    fluid = np.zeros(inside.shape, np.float32)
-    fluid[inside] = (levels.values < 0.2) & (depth >= quantile(depth, 0.55))
-    voxels = lattice.voxels_near(blur(fluid, 3 / lattice.spacing) > 0.04)
-    return voxels[mask.take(voxels)]
-
-
-def remix_walls(
-    maps: np.ndarray,
-    image: Padded,
-    voxels: np.ndarray,
-    corrected: np.ndarray,
-    axis: TissueAxis,
-    noise: float,
-) -> None:
-    """Read those `voxels` that lie between CSF and WM as a mix of the two, not as GM.
-
-    `corrected` (channels, voxels) can overrule that, since several contrasts tell the two apart.
-    """
-    middle, fractions = axis.levels[1], maps.reshape(3, -1)
-    at = image.flat(voxels)
-    # Between neighbours further away than this, there is room for a real cortex.
-    steps = image.strides * (image.spacing < 1.8)
-    around = image.values.take(at + np.concatenate([steps, -steps])[:, None])
-    reach = np.minimum(
-        (around.max(axis=0) - middle) / (1 - middle), 1 - around.min(axis=0) / middle
-    )
-    share = np.clip((reach - 0.1 - 6 * noise) / 0.3, 0, 1)
-    layered = fractions[:, voxels]
-    share *= np.minimum(4 * layered[1], 1)  # a voxel that is nearly pure keeps its reading
-    value = np.clip(image.values.take(at), 0, 1)
-    direct = np.stack([1 - value, np.zeros_like(value), value])
-    if len(corrected) > 1:
-        against = axis.misfit(corrected, direct) - axis.misfit(corrected, layered)
-        share *= np.exp(-np.maximum(against, 0) / 2)
-    fractions[:, voxels] = layered + share * (direct - layered)
+    return download(image.box_mask & ~core.reshape(image.mask.shape)[image.box])
 
 
 def unfold(image: Padded, middle: float, ventricles: np.ndarray, priors: np.ndarray | None) -> None:
@@ -86,10 +58,10 @@ def unfold(image: Padded, middle: float, ventricles: np.ndarray, priors: np.ndar
     """
     values = image.values
     fluid = np.clip(1 - values / 0.85, 0, 1)
-    fluid.put(image.flat(ventricles), 0)
+    fluid[image.box] *= ~ventricles
     surface = np.clip((blur(fluid, 1.3 / image.spacing) - 0.02) / 0.08, 0, 1)
     if priors is not None:
-        surface[image.box] *= np.minimum(2 - 2 * priors[2], 1)
+        surface[image.box] *= np.minimum(2 - 2 * upload(priors[2]), 1)
     np.maximum(surface, np.clip(3 - 4 * values, 0, 1), out=surface)
     outside = np.clip(values, 0, 1)
     inside = 2 - np.clip((values - 1) / max(float(middle) - 1, 1e-3), 0, 1)
@@ -102,10 +74,21 @@ def lean_to_priors(image: Padded, priors: np.ndarray, middle: float, spread: flo
     With Gaussian scatter of s.d. `spread` and a prior whose log is linear in the fraction, this is
     the posterior's mode.
     """
-    for plane, values in enumerate(image.values[image.box]):
-        outer, grey, inner = priors[:, plane] + 1e-6
-        outward = values < middle
-        low, high = np.where(outward, 0, middle), np.where(outward, middle, 1)
-        odds = np.log(np.where(outward, grey / outer, inner / grey))
-        moved = values + spread**2 * odds / (high - low)
-        values[...] = np.clip(moved, np.minimum(low, values), np.maximum(high, values))
+    arguments = image.values.ravel(), image.layout, priors, np.float32(middle), np.float32(spread)
+    over_rows(_lean_row, image.box_mask, *arguments)
+
+
+@inline
+def _lean_row(
+    z: Index, y: Index, first: Index, end: Index, work: np.ndarray, mask: np.ndarray,
+    image: np.ndarray, layout: np.ndarray, priors: np.ndarray, middle: np.float32,
+    spread: np.float32,
+) -> None:  # fmt: skip
+    row, floor = row_start(layout, z, y), np.float32(1e-6)
+    for x in range(first, end):
+        value = image[row + x]
+        lower = np.int64(value >= middle)
+        low, high = (ZERO if lower == 0 else middle), (middle if lower == 0 else ONE)
+        odds = log((priors[lower + 1, z, y, x] + floor) / (priors[lower, z, y, x] + floor))
+        moved = value + spread * spread * odds / (high - low)
+        image[row + x] = min(max(moved, min(low, value)), max(high, value))

@@ -9,12 +9,11 @@ import itertools
 
 import numpy as np
 
-from voxmix.compute.jit import kernel
-from voxmix.compute.threads import parallel_range
+from voxmix.compute.jit import inline
+from voxmix.compute.rows import Index, over_rows
 from voxmix.model.filters import blur
-from voxmix.model.tissues.padded import MARGIN, Padded, row_span
+from voxmix.model.tissues.padded import MARGIN, Padded, row_start
 
-_RUN = 16  # rows are rounded up to whole vectors, since a scalar remainder costs more than the rest
 _OWN_WEIGHT = np.float32(0.75)
 
 
@@ -36,9 +35,10 @@ def average_pairs(
     """A pair weighs (exp(-falloff d^2) - bend_cost bend^2 - slope_cost slope^2)^4, if positive."""
     steps, gains = pairs(image.sizes, falloff)
     costs = np.float32(bend_cost), np.float32(slope_cost)
-    smoothed = np.zeros_like(image.values)
-    arguments = (image.values.ravel(), guide.ravel(), image.mask, steps @ image.strides, gains)
-    parallel_range(_average_pairs, len(guide), *arguments, *costs, smoothed.ravel(), step=2)
+    smoothed = np.zeros(guide.shape, np.float32, like=guide)
+    images = image.values.ravel(), guide.ravel(), smoothed.ravel()
+    offsets = (steps @ image.strides).astype(np.uint64)
+    over_rows(_pair_row, image.box_mask, *images, image.layout, offsets, gains, *costs, scratch=2)
     return smoothed
 
 
@@ -51,43 +51,24 @@ def pairs(sizes: np.ndarray, falloff: float) -> tuple[np.ndarray, np.ndarray]:
     return steps[near], np.exp(-falloff * squared[near]).astype(np.float32)
 
 
-@kernel
-def _average_pairs(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    guide: np.ndarray,
-    mask: np.ndarray,
-    offsets: np.ndarray,
-    gains: np.ndarray,
-    bend_cost: np.float32,
-    slope_cost: np.float32,
-    out: np.ndarray,
-) -> None:
-    _, rows, columns = mask.shape
-    furthest = offsets[-1] if len(offsets) else 0
-    sums = np.empty(columns + _RUN, np.float32)
-    weights = np.empty(columns + _RUN, np.float32)
-    for z in range(start, stop):
-        for y in range(rows):
-            low, count = row_span(mask[z, y])
-            first = (z * rows + y) * columns + low
-            here, run = np.uint64(first), np.uint64((count + _RUN - 1) // _RUN * _RUN)
-            if first + count + _RUN + furthest >= len(image):  # no room to round up
-                run = np.uint64(count)
-            for x in range(run):
-                sums[x], weights[x] = _OWN_WEIGHT * image[here + x], _OWN_WEIGHT
-            for pair in range(len(offsets) if count else 0):
-                ahead, behind = np.uint64(first + offsets[pair]), np.uint64(first - offsets[pair])
-                gain = gains[pair]
-                for x in range(run):
-                    bend = guide[ahead + x] + guide[behind + x] - guide[here + x] - guide[here + x]
-                    slope = guide[ahead + x] - guide[behind + x]
-                    weight = gain - bend_cost * bend * bend - slope_cost * slope * slope
-                    weight = max(weight, np.float32(0))
-                    weight *= weight
-                    weight *= weight
-                    sums[x] += weight * (image[ahead + x] + image[behind + x])
-                    weights[x] += weight + weight
-            for x in range(np.uint64(count)):
-                out[here + x] = sums[x] / weights[x] * np.float32(mask[z, y, np.uint64(low) + x])
+@inline
+def _pair_row(
+    z: Index, y: Index, first: Index, end: Index, work: np.ndarray, mask: np.ndarray,
+    image: np.ndarray, guide: np.ndarray, smoothed: np.ndarray, layout: np.ndarray,
+    offsets: np.ndarray, gains: np.ndarray, bend_cost: np.float32, slope_cost: np.float32,
+) -> None:  # fmt: skip
+    here, sums, weights = row_start(layout, z, y), work[0], work[1]
+    for x in range(first, end):
+        sums[x], weights[x] = _OWN_WEIGHT * image[here + x], _OWN_WEIGHT
+    for pair in range(len(offsets)):
+        ahead, behind, gain = here + offsets[pair], here - offsets[pair], gains[pair]
+        for x in range(first, end):
+            bend = guide[ahead + x] + guide[behind + x] - guide[here + x] - guide[here + x]
+            slope = guide[ahead + x] - guide[behind + x]
+            weight = max(gain - bend_cost * bend * bend - slope_cost * slope * slope, np.float32(0))
+            weight *= weight
+            weight *= weight
+            sums[x] += weight * (image[ahead + x] + image[behind + x])
+            weights[x] += weight + weight
+    for x in range(first, end):
+        smoothed[here + x] = sums[x] / weights[x] * np.float32(mask[z, y, x])

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxmix.compute.threads import parallel_map, parallel_range
+from voxmix.compute.threads import parallel_map
 from voxmix.core.volume import Volume
 from voxmix.model.bias import TissueField
 from voxmix.model.filters import blur
 from voxmix.model.lattice import Lattice, flattest, quantile, survey_of
 from voxmix.model.tissues.axis import TissueAxis, channel_errors
 
+COARSE_MM = 1.8  # between neighbours further apart than this, there is room for a cortex
 _TOLERANCE = 0.003  # mean change of the points on the tissue axis
 _PURE_MIDDLE, _PURE_INNER = 0.5, 0.2  # the share of each tissue's points that is taken for pure
 _LOCAL_WIDTH_MM = 8.5
-_COARSE_MM = 1.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +36,9 @@ class Levels:
 
     def bias(self, mask: np.ndarray) -> np.ndarray:
         """The fields, float32 (channels, *box): mean 1 in the mask, and 1 outside."""
-        gains = np.empty((len(self.fields), *mask.shape), np.float32)
-
-        def fill(start: int, stop: int) -> None:
-            for gain, field in zip(gains, self.fields, strict=True):
-                logs = field.fitter.basis.planes(field.coefficients, start, stop)
-                logs *= mask[start:stop]
-                np.exp(logs, out=gain[start:stop])
-
-        parallel_range(fill, len(mask))
+        gains = np.ones((len(self.fields), *mask.shape), np.float32, like=mask)
+        for gain, field in zip(gains, self.fields, strict=True):
+            field.fitter.basis.exponential(field.coefficients, mask, gain)
         return gains
 
     def local(self, rounds: int) -> np.ndarray:
@@ -87,7 +81,7 @@ def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30)
     for channel, known in zip(rough, present, strict=True):
         channel[~known] = quantile(channel[known], 0.5)
     voxels, depth = lattice.voxels[inside], lattice.depth[inside]
-    pure = [np.isin(voxels, volume.anatomy.anchors[k]) for k in volume.anatomy.layers]
+    pure = [np.isin(voxels, anchors) for anchors in volume.anatomy.anchors]
     shallow = depth <= quantile(depth, 0.6)  # cortex, not deep GM, sets the middle level
     noise = volume.anatomy.noise
     whole = present.all(axis=0)
@@ -112,7 +106,7 @@ def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30)
         pure[1] = flattest(roughness, middle & shallow, _PURE_MIDDLE)
         pure[2] = flattest(roughness, inner, _PURE_INNER)
     scatter = float(np.linalg.norm(axis.weights * noise))
-    if lattice.voxel_size[lattice.reach > 0].max(initial=0) < _COARSE_MM:
+    if lattice.voxel_size[lattice.reach > 0].max(initial=0) < COARSE_MM:
         sample = corrected
         scatter /= np.sqrt(np.prod(np.where(lattice.reach, 3, 1)))
     else:  # the surroundings are wider than cortex and ventricles: only single voxels are pure

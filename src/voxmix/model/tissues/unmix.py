@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from voxmix.compute.jit import inline, kernel
-from voxmix.compute.threads import parallel_range
-from voxmix.model.lattice import Lattice
+from voxmix.compute.jit import inline
+from voxmix.compute.rows import Index, over_rows
+from voxmix.compute.scalar import HALF, ONE, ZERO
+from voxmix.model.lattice import Lattice, interpolate_row
 from voxmix.model.noise import edge_widths
-from voxmix.model.tissues.padded import Padded, row_span
+from voxmix.model.tissues.padded import Padded, row_start
 
-# Plain literals would widen the kernel's arithmetic to float64.
-ZERO, HALF, ONE, FOUR = np.float32(0), np.float32(0.5), np.float32(1), np.float32(4)
 _EDGE_WEIGHT = np.float32(0.12)
 
 
@@ -37,26 +36,11 @@ def unmix(
     outer_gain, inner_gain = 0.22, 0.2 / (1 + (noise / 0.075) ** 2)
     scatter = 0.58 * np.sqrt(noise + 1e-6)
     settings = np.array([*deblur, *restore, outer_gain, inner_gain, scatter], np.float32)
-    planes = lattice.upsample_planes(levels)
-    heights = np.interp(range(lattice.box[0]), lattice.positions[0], range(levels.shape[1]))
-    maps = np.zeros((3, *lattice.box), np.float32)
-    arrays = (image.values.ravel(), image.mask.ravel(), image.strides, image.corner, image.box_mask)
-    parallel_range(_unmix_planes, len(heights), *arrays, settings, planes, heights, maps)
+    maps = np.zeros((3, *lattice.box), np.float32, like=image.values)
+    arrays = image.values.ravel(), image.mask.ravel(), image.layout, settings
+    local = lattice.upsample_rows(levels), lattice.coordinates(0), lattice.coordinates(1)
+    over_rows(_unmix_row, image.box_mask, *arrays, *local, maps, scratch=5)
     return maps
-
-
-def largest(maps: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The label of the largest of three fractions."""
-    labels = np.empty(mask.shape, np.uint8)
-
-    def fill(start: int, stop: int) -> None:
-        outer, middle, inner = maps[:, start:stop]
-        past_outer = outer < np.maximum(middle, inner)
-        np.add(mask[start:stop], past_outer, out=labels[start:stop], dtype=np.uint8)
-        labels[start:stop] += past_outer & (inner > middle)
-
-    parallel_range(fill, len(mask), step=8)
-    return labels
 
 
 @inline
@@ -76,59 +60,42 @@ def _share(
     """How much of a voxel is the tissue that lies `gap` from the middle one, given its distance."""
     share = min(distance / gap, ONE)
     # Only mixed voxels are sharpened: a pure one beside an edge would overshoot.
-    share = min(max(share + FOUR * share * (ONE - share) * push / gap, ZERO), ONE)
+    share = min(max(share + np.float32(4) * share * (ONE - share) * push / gap, ZERO), ONE)
     # Close to a pure tissue and away from edges, what is left over is noise.
     pure = np.floor(share + HALF)
     off, zone = (share - pure) * gap, min(scatter, HALF * gap)
     return pure + (share - pure) * min((off * off + _EDGE_WEIGHT * edge) / (zone * zone), ONE)
 
 
-@kernel
-def _unmix_planes(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    mask: np.ndarray,
-    strides: np.ndarray,
-    corner: int,
-    box_mask: np.ndarray,
-    settings: np.ndarray,
-    levels: np.ndarray,
-    heights: np.ndarray,
-    maps: np.ndarray,
-) -> None:
-    _, rows, columns = box_mask.shape
-    step_0, step_1, step_2 = np.uint64(strides[0]), np.uint64(strides[1]), np.uint64(strides[2])
-    deblur_0, deblur_1, deblur_2, restore_0, restore_1, restore_2 = settings[:6]
-    outer_gain, inner_gain, scatter = settings[6:]
-    values, bends = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    edges = np.empty(columns, np.float32)
-    for z in range(start, stop):
-        below = int(heights[z])
-        above, part = min(below + 1, levels.shape[1] - 1), np.float32(heights[z] - below)
-        for y in range(rows):
-            low, count = row_span(box_mask[z, y])
-            first, last = np.uint64(low), np.uint64(low + count)
-            row = np.uint64(corner + z * strides[0] + y * strides[1])
-            # Three short loops vectorise; one long one does not.
-            for x in range(first, last):
-                slope_0, bend_0 = _differences(image, mask, row + x, step_0)
-                slope_1, bend_1 = _differences(image, mask, row + x, step_1)
-                slope_2, bend_2 = _differences(image, mask, row + x, step_2)
-                blurred = deblur_0 * bend_0 + deblur_1 * bend_1 + deblur_2 * bend_2
-                values[x] = image[row + x] - blurred
-                bends[x] = restore_0 * bend_0 + restore_1 * bend_1 + restore_2 * bend_2
-                edges[x] = slope_0 * slope_0 + slope_1 * slope_1 + slope_2 * slope_2
-            for x in range(first, last):
-                middle = (ONE - part) * levels[0, below, y, x] + part * levels[0, above, y, x]
-                inner = (ONE - part) * levels[1, below, y, x] + part * levels[1, above, y, x]
-                outward = values[x] < middle
-                gap = middle if outward else inner - middle
-                push = (outer_gain if outward else -inner_gain) * bends[x]
-                share = _share(abs(values[x] - middle), gap, push, edges[x], scatter)
-                values[x] = -share if outward else share
-            for x in range(first, last):
-                counts = np.float32(box_mask[z, y, x])
-                maps[0, z, y, x] = counts * max(-values[x], ZERO)
-                maps[1, z, y, x] = counts * (ONE - abs(values[x]))
-                maps[2, z, y, x] = counts * max(values[x], ZERO)
+@inline
+def _unmix_row(
+    z: Index, y: Index, first: Index, end: Index, work: np.ndarray, mask: np.ndarray,
+    image: np.ndarray, padded_mask: np.ndarray, layout: np.ndarray, settings: np.ndarray,
+    levels: np.ndarray, heights: np.ndarray, depths: np.ndarray, maps: np.ndarray,
+) -> None:  # fmt: skip
+    middle, inner, values, bends, edges = work[0], work[1], work[2], work[3], work[4]
+    interpolate_row(levels[0], heights[z], depths[y], first, end, middle)
+    interpolate_row(levels[1], heights[z], depths[y], first, end, inner)
+    row = row_start(layout, z, y)
+    # Several short loops vectorise; one long one does not.
+    for x in range(first, end):
+        values[x], bends[x], edges[x] = image[row + x], ZERO, ZERO
+    for axis in range(3):
+        step, deblur, restore = layout[axis], settings[axis], settings[3 + axis]
+        for x in range(first, end):
+            slope, bend = _differences(image, padded_mask, row + x, step)
+            values[x] -= deblur * bend
+            bends[x] += restore * bend
+            edges[x] += slope * slope
+    outer_gain, inner_gain, scatter = settings[6], settings[7], settings[8]
+    for x in range(first, end):
+        outward = values[x] < middle[x]
+        gap = middle[x] if outward else inner[x] - middle[x]
+        push = (outer_gain if outward else -inner_gain) * bends[x]
+        share = _share(abs(values[x] - middle[x]), gap, push, edges[x], scatter)
+        values[x] = -share if outward else share
+    for x in range(first, end):
+        counts = np.float32(mask[z, y, x])
+        maps[0, z, y, x] = counts * max(-values[x], ZERO)
+        maps[1, z, y, x] = counts * (ONE - abs(values[x]))
+        maps[2, z, y, x] = counts * max(values[x], ZERO)

@@ -1,0 +1,71 @@
+"""Run one step over the voxels of a mask, on the CPU or on the GPU."""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from voxmix.compute.device import on_gpu
+from voxmix.compute.jit import inline, kernel
+from voxmix.compute.threads import parallel_range
+
+Index = np.uint64  # signed indices may wrap around, which stops a loop from vectorising
+_ROWS_A_TASK = 512
+_RUN = 16  # a scalar remainder would cost more than the whole vectors before it
+_step: Callable[..., None]  # each copy of `_rows` has its own
+
+
+def over_rows(
+    step: Callable[..., None], mask: np.ndarray, *arguments: Any, scratch: int = 0
+) -> None:
+    """Call `step(z, y, first, end, work, mask, *arguments)` until all of `mask` is covered.
+
+    The step is an `@inline` function that treats columns `first` to `end` of a row, each by itself.
+    The CPU passes a long stretch, so that loops over it vectorise, and the GPU a single voxel. A
+    stretch may hold voxels outside the mask. `work` is float32 (`scratch`, columns).
+
+    It runs where `mask` lies, and so must the arrays that it writes to.
+    """
+    if on_gpu(mask):
+        from voxmix.compute import cuda
+
+        cuda.over_rows(step, mask, *arguments, scratch=scratch)
+        return
+    rows = _compiled_for(step)
+
+    def run(start: int, stop: int) -> None:
+        rows(start, stop, np.empty((scratch, mask.shape[2]), np.float32), mask, arguments)
+
+    parallel_range(run, mask.shape[0] * mask.shape[1], step=_ROWS_A_TASK)
+
+
+@cache
+def _compiled_for(step: Callable[..., None]) -> Callable[..., None]:
+    """numba cannot cache a kernel that takes a function, so `_rows` is copied for each step."""
+    rows = FunctionType(_rows.__code__, globals() | {"_step": step})
+    rows.__qualname__ = step.__name__
+    return kernel(rows)
+
+
+def _rows(start: int, stop: int, work: np.ndarray, mask: np.ndarray, arguments: Any) -> None:
+    for row in range(start, stop):
+        z, y = divmod(row, mask.shape[1])
+        first, end = _stretch(mask, z, y)
+        if first < end:
+            _step(Index(z), Index(y), Index(first), Index(end), work, mask, *arguments)  # noqa: F821
+
+
+@inline
+def _stretch(mask: np.ndarray, z: int, y: int) -> tuple[int, int]:
+    """The columns of a row that hold the mask, widened to whole vectors where there is room."""
+    columns = mask.shape[2]
+    first, end = 0, columns
+    while first < end and not mask[z, y, first]:
+        first += 1
+    while first < end and not mask[z, y, end - 1]:
+        end -= 1
+    count = min(end - first + (first - end) % _RUN, columns)
+    first = min(first, columns - count)
+    return first, first + count
