@@ -76,6 +76,30 @@ def test_only_what_changed_is_redone(voxmix, place, segmented, head):
     assert len(redone("--no-bias")) == len(redone("--no-bias", "--overwrite")) == 2
 
 
+def test_the_device_reaches_the_workers_but_redoes_nothing(voxmix, place, monkeypatch):
+    """The scheduler is never called: it only says that this machine need have no GPU."""
+    place("a.nii.gz"), place("b.nii.gz")
+    assert voxmix(BATCH, "a.nii.gz") == 0
+    assert json.loads(Path("out/a/result.json").read_text())["device"] == "cpu"
+    asked, real = [], task.segment
+
+    def on_the_cpu(images, device, **options):
+        asked.append((images[0].name, device))
+        return real(images, **options)
+
+    monkeypatch.setattr(task, "segment", on_the_cpu)
+    assert voxmix(f"{BATCH} a.nii.gz b.nii.gz --device cuda --scheduler elsewhere") == 0
+    assert asked == [("b.nii.gz", "cuda")]
+
+
+@pytest.mark.parametrize("line", ["batch raw -o out", "bids raw out participant", "demo -o out"])
+def test_a_missing_gpu_is_refused_once_at_the_start(command, place, line):
+    place("raw/sub-1/anat/sub-1_T1w.nii.gz"), place("raw/sub-2/anat/sub-2_T1w.nii.gz")
+    run = command(*line.split(), "--device", "cuda", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    (message,) = run.stderr.splitlines()
+    assert run.returncode == 2 and "--device" in message and not Path("out").exists()
+
+
 def test_a_changed_mask_or_half_of_a_pair_is_redone(voxmix, place, segmented, head):
     place("mask.nii.gz", "mask")
     nibabel.save(head.nifti(), "a.img")

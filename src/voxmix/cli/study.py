@@ -43,7 +43,7 @@ def shard(text: str) -> slice:
     return slice((part - 1) % parts, None, parts)
 
 
-def make_study(arguments: argparse.Namespace, output: Path) -> "Study":
+def make_study(arguments: argparse.Namespace, output: Path, segments: bool = True) -> "Study":
     """The settings that all scans share, checked before any scan is looked for."""
     from voxmix.cohort.state import State
     from voxmix.cohort.study import Study
@@ -56,7 +56,8 @@ def make_study(arguments: argparse.Namespace, output: Path) -> "Study":
         require_whole_number("--threads", threads, 1, 1024)
     shared = {name: value for name, value in keywords.items() if name not in PER_SCAN_OPTIONS}
     state = State(output.absolute())
-    return Study.checked(state, shared, not arguments.no_report, arguments.overwrite)
+    runs_here = segments and not arguments.scheduler
+    return Study.checked(state, shared, not arguments.no_report, arguments.overwrite, runs_here)
 
 
 def run_own_part(

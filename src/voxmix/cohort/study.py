@@ -15,19 +15,24 @@ from voxmix.pipeline.options import choose_method, require_whole_number
 class Study:
     state: State
     options: dict[str, Any]  # keywords of `segment`
-    settings: str  # a digest of all that decides the results
+    settings: str  # a digest of all that decides the results, which the device does not
     report: bool
     overwrite: bool
     version: str
 
     @classmethod
     def checked(
-        cls, state: State, options: dict[str, Any], report: bool, overwrite: bool
+        cls, state: State, options: dict[str, Any], report: bool, overwrite: bool, runs_here: bool
     ) -> "Study":
         """Refuse bad options once, not for each scan. Spelling a default out changes nothing."""
         rest = dict(options)
+        method, parameters, device = rest.pop("method"), rest.pop("parameters"), rest.pop("device")
         choice = choose_method(
-            rest.pop("method"), rest.pop("parameters"), rest["as_published"], rest["classes"]
+            method,
+            parameters,
+            rest["as_published"],
+            rest["classes"],
+            device=device if runs_here else "cpu",
         )
         require_whole_number("--seed", rest["seed"], 0, 2**32 - 1)
         settings = fingerprint.digest([__version__, choice.name, asdict(choice.parameters), rest])

@@ -77,6 +77,7 @@ def describe(result: Result) -> dict[str, Any]:
         "parameters": recipe.parameters,
         "as_published": recipe.as_published,
         "seed": recipe.seed,
+        "device": recipe.device,
         "citations": recipe.citations,
         "inputs": [asdict(item) for item in result.inputs],
         "other_inputs": recipe.sources,

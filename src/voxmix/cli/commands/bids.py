@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             "Add contrasts with --t2w and --flair."
         )
     raw, output, log = arguments.bids_dir, arguments.output, logging.getLogger("voxmix")
-    shared = study.make_study(arguments, output)
+    shared = study.make_study(arguments, output, segments=arguments.level == "participant")
     further = [name for name, used in (("t2", arguments.t2w), ("flair", arguments.flair)) if used]
     entries = find_bids_entries(raw, arguments.participant_label, arguments.session_label, further)
     check_derivatives_folder(raw, output)
