@@ -8,6 +8,7 @@ races between threads nor speed.
 
 import ctypes
 import hashlib
+import inspect
 import re
 import subprocess
 from contextlib import contextmanager
@@ -84,7 +85,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return _on_host(ufunc, *inputs, **options)
 
     def __array_function__(self, function, types, arguments, options):
-        assert hasattr(cupy, function.__name__)
+        inspect.signature(getattr(cupy, function.__name__)).bind(*arguments, **options)
         if function is np.asarray:
             return _upload(*arguments, **options)
         return _on_host(function, *arguments, **options)

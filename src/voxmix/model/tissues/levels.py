@@ -36,7 +36,7 @@ class Levels:
 
     def bias(self, mask: np.ndarray) -> np.ndarray:
         """The fields, float32 (channels, *box): mean 1 in the mask, and 1 outside."""
-        gains = np.ones((len(self.fields), *mask.shape), np.float32, like=mask)
+        gains = np.ones_like(mask, np.float32, "C", shape=(len(self.fields), *mask.shape))
         for gain, field in zip(gains, self.fields, strict=True):
             field.fitter.basis.exponential(field.coefficients, mask, gain)
         return gains
