@@ -37,7 +37,7 @@ _LIMITS: dict[str, tuple[Range, Range]] = {
 
 
 def check_convergence(fit: Fit) -> Check:
-    if not (np.isfinite(fit.means).all() and np.isfinite(fit.maps.sum())):
+    if not (np.isfinite(fit.means).all() and np.isfinite(fit.maps.max())):
         return Check("convergence", "fail", "The fit broke down: its maps are not finite.")
     if fit.failure:
         return Check("convergence", "fail", fit.failure)

@@ -20,6 +20,12 @@ class FieldFitter:
         self.tables = [
             table[at] for table, at in zip(self.basis.tables, lattice.positions, strict=True)
         ]
+        # Along each axis, an entry of the matrix needs the product of two orders, in either order.
+        self._factors = [np.tril_indices(table.shape[1]) for table in self.tables]
+        orders = self.basis.orders.T
+        high, low = (pick(orders[..., None], orders[:, None]) for pick in (np.maximum, np.minimum))
+        counts = [len(first) for first, _ in self._factors]
+        self._entries = np.ravel_multi_index(tuple(high * (high + 1) // 2 + low), counts)
 
     def on_lattice(self, coefficients: np.ndarray) -> np.ndarray:
         return self.basis.evaluate(coefficients, self.tables)
@@ -29,13 +35,12 @@ class FieldFitter:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Normal equations for values at the points, or for their differences `along` an axis."""
         tables = [np.diff(t, axis=0) if axis == along else t for axis, t in enumerate(self.tables)]
-        products = [(t[:, :, None] * t[:, None, :]).reshape(len(t), -1) for t in tables]
-        orders = self.basis.orders.T
-        pairs = [
-            order[:, None] * t.shape[1] + order for order, t in zip(orders, tables, strict=True)
+        products = [
+            table[:, first] * table[:, second]
+            for table, (first, second) in zip(tables, self._factors, strict=True)
         ]
-        matrix = _contract(weights, products)[tuple(pairs)]
-        return matrix, _contract(weights * values, tables)[tuple(orders)]
+        matrix = _contract(weights, products).take(self._entries)
+        return matrix, _contract(weights * values, tables)[tuple(self.basis.orders.T)]
 
 
 def _contract(values: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:

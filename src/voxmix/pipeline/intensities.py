@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxmix.brain.foreground import background_value
+from voxmix.compute.threads import parallel_range
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
@@ -39,20 +40,27 @@ def refuse_featureless(scan: Scan, brain: bool) -> None:
         )
 
 
-def condition(
-    scan: Scan, frame: Frame, region: np.ndarray, fitted: np.ndarray, brain: bool, gaps: bool
-) -> Channel:
-    """Crop an image to `region`, judging its range by the `fitted` voxels.
+def cropped(data: np.ndarray, frame: Frame) -> np.ndarray:
+    """A copy of the frame's box, in a floating type that holds its values exactly."""
+    source = frame.view(data)
+    box = np.empty(source.shape, np.result_type(data, np.float32))
+    parallel_range(lambda start, stop: np.copyto(box[start:stop], source[start:stop]), len(box))
+    return box
 
-    With `gaps`, background inside the region counts as missing data.
+
+def condition(
+    scan: Scan, box: np.ndarray, region: np.ndarray, fitted: np.ndarray, brain: bool, gaps: bool
+) -> Channel:
+    """Limit the `cropped` scan to `region`, judging its range by the `fitted` voxels.
+
+    `box` is overwritten. With `gaps`, background inside the region counts as missing data.
     """
-    box = frame.view(scan.data)
     background = background_value(scan.data)
-    absent = np.isnan(box) if box.dtype.kind == "f" else np.zeros(box.shape, bool)
+    absent = np.isnan(box)
     if background is not None and gaps:
         absent |= box == background
     absent &= region
-    missing = np.ascontiguousarray(absent) if absent.any() else None
+    missing = absent if absent.any() else None
     known = fitted if missing is None else fitted & ~missing
     step = max(1, round((np.count_nonzero(known) / _SAMPLE) ** (1 / 3)))
     sample = box[::step, ::step, ::step][known[::step, ::step, ::step]].astype(np.float64)
@@ -67,17 +75,22 @@ def condition(
     if not 1e-33 < max(abs(low), abs(high)) < 1e33:
         raise InputError(f"{scan.name}: has values near {high:.0e}, beyond float32. Rescale it.")
     offset = _offset(background, low, dark, high, brain)
-    values = np.zeros(region.shape, np.float32)
-    np.copyto(values, box - np.float64(offset) if offset else box, where=region)
+    if offset:
+        np.subtract(box, np.float64(offset), out=box, casting="same_kind")
+    np.putmask(box, ~region, 0)
+    values = box.astype(np.float32, copy=False)
     reach = (high - low) / 2
     floor, ceiling = float(min(low - reach - offset, 0)), float(high + reach - offset)
-    if missing is None and fitted is region and floor <= values.min() and values.max() <= ceiling:
+    least, most = values.min(), values.max()
+    if missing is None and fitted is region and floor <= least and most <= ceiling:
         return Channel(values, values, None, offset)
     tamed = np.clip(values, floor, ceiling)
-    np.copyto(values, np.nan_to_num(tamed), where=~np.isfinite(values))
+    if not np.isfinite([least, most]).all():
+        np.copyto(values, tamed, where=np.isinf(values))
     if missing is not None:
         tamed[missing], values[missing] = middle - offset, 0
-    tamed *= fitted
+    if fitted is not region:
+        tamed *= fitted
     return Channel(values, tamed, None if missing is None else missing & fitted, offset)
 
 

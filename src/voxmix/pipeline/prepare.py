@@ -7,6 +7,7 @@ import numpy as np
 
 from voxmix.brain.extraction.find import find_brain
 from voxmix.brain.identity.anatomy import CONTRASTS, Reading, anatomy_of, read_images
+from voxmix.compute.threads import parallel_map
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.result import TISSUES, Input, MaskSource
@@ -15,7 +16,7 @@ from voxmix.core.volume import Volume
 from voxmix.pipeline.align import align_contrasts, carry_mask, finest
 from voxmix.pipeline.guides import marked_voxels, prior_maps, starting_labels
 from voxmix.pipeline.inputs import Inputs
-from voxmix.pipeline.intensities import condition, refuse_featureless
+from voxmix.pipeline.intensities import condition, cropped, refuse_featureless
 from voxmix.pipeline.options import Classes, require_whole_number
 
 
@@ -55,7 +56,8 @@ def prepare(
     mask, mask_source = _choose_mask(inputs, reference, brain)
     aligned = align_contrasts(inputs.images, reference, mask)
     frame = Frame.around(mask, reference.grid)
-    region = _with_data(frame.view(mask), [frame.view(item.scan.data) for item in aligned])
+    boxes = [cropped(item.scan.data, frame) for item in aligned]
+    region = _with_data(frame.view(mask), boxes)
     fitted = region
     if inputs.exclude:
         fitted = region & ~frame.view(marked_voxels(inputs.exclude, frame.grid))
@@ -63,7 +65,10 @@ def prepare(
             raise InputError(f"{inputs.exclude.name}: excludes the whole mask.")
     # Contrasts are seldom stripped exactly alike, nor do they all cover the whole mask.
     gaps = len(aligned) > 1 and mask_source != "whole image"
-    channels = [condition(item.scan, frame, region, fitted, brain, gaps) for item in aligned]
+    channels = parallel_map(
+        lambda n: condition(aligned[n].scan, boxes[n], region, fitted, brain, gaps),
+        range(len(boxes)),
+    )
     values = _stack([channel.values for channel in channels])
     untouched = all(channel.tamed is channel.values for channel in channels)
     volume = Volume(
@@ -126,7 +131,7 @@ def _choose_mask(inputs: Inputs, reference: Scan, brain: bool) -> tuple[np.ndarr
 def _with_data(mask: np.ndarray, images: list[np.ndarray]) -> np.ndarray:
     """The mask without the voxels that are NaN in every image."""
     region = np.array(mask, order="C")
-    if all(image.dtype.kind == "f" for image in images):
+    if all(np.isnan(image.max()) for image in images):
         region &= ~np.logical_and.reduce([np.isnan(image) for image in images])
     return region
 

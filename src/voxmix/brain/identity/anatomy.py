@@ -7,14 +7,17 @@ needs an atlas or a known orientation.
 
 from dataclasses import dataclass
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
+from voxmix.brain.identity.anchors import anchor_points
 from voxmix.brain.identity.contrast import layering, odds_of_bright_csf, read_cortex
 from voxmix.brain.identity.points import Points
+from voxmix.compute.threads import parallel_map
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Anatomy, Volume
-from voxmix.model.lattice import quantile
+from voxmix.model.lattice import quantile, survey_of
 from voxmix.model.noise import noise_level
 
 CONTRASTS = ("t1", "t2", "pd", "flair")
@@ -37,7 +40,8 @@ class Reading:
 
 def read_images(volume: Volume, contrasts: list[str | None]) -> list[Reading]:
     """Read each image by itself. A given contrast, priors or starting labels settle the order."""
-    return [_read(volume, channel, contrast) for channel, contrast in enumerate(contrasts)]
+    _ = survey_of(volume)[0].depth  # made once here, not by each thread
+    return parallel_map(lambda job: _read(volume, *job), enumerate(contrasts))
 
 
 def anatomy_of(readings: list[Reading]) -> Anatomy:
@@ -53,62 +57,93 @@ def tissue_order(fit: Fit, anatomy: Anatomy) -> np.ndarray:
     return np.array(max(permutations(range(3)), key=lambda order: cover[range(3), order].sum()))
 
 
+class _Scale(NamedTuple):
+    """Levels that put CSF near -1 and the tissue further in near 0, whatever the contrast."""
+
+    bright: bool  # CSF is the bright end
+    odds: float  # the image's own log odds for that
+    tissue: float  # the intensity at level 0
+    span: float
+    core: np.ndarray  # even points of that tissue
+
+    def levels(self, intensities: np.ndarray) -> np.ndarray:
+        return (intensities - self.tissue) / self.span
+
+
+class _Order(NamedTuple):
+    """The levels of GM and WM."""
+
+    grey: float
+    white: float
+    folded: bool  # GM lies further from CSF than WM does
+    odds: float  # the image's own log odds for that, where the user's word decided
+    margin: float  # how clear the image's own choice is
+
+
 def _read(volume: Volume, channel: int, contrast: str | None) -> Reading:
     points = Points(volume, channel)
+    noise = noise_level(points.image, points.mask)
+    millilitres = points.lattice.mask.sum() * points.lattice.spacing.prod() / 1000
+    newborn = min(points.lattice.box) > 1 and millilitres < _NEWBORN_ML
     expected = _expected_levels(volume, points)
-    inner = points.shell(0.25, 1)
-    ends = points.extremes(inner)
-    bright_odds = odds_of_bright_csf(points, np.ptp(ends))
+    scale = _find_csf(points, contrast, expected)
+    order = _find_order(points, scale, contrast, expected, noise, newborn)
+    stated = expected is not None or contrast is not None
+    odds = min(scale.odds, order.odds) if stated else min(abs(scale.odds), order.margin)
+
+    chosen = anchor_points(points, scale.levels(points.means), order.grey, order.white)
+    levels = [points.median(at) for at in chosen]
+    if scale.bright:
+        found = "t2" if order.folded or levels[0] > 1.45 * levels[2] else "pd"
+    else:
+        found = "flair" if order.folded and not newborn else "t1"
+    merit = np.abs(np.diff(levels)).min() / (quantile(points.roughness[scale.core], 0.5) or 1.0)
+    # Thick slices look even and so score well; an adult T1 is nearly always the better guide.
+    merit *= len(points.means) * (0.25 if order.folded else 1 if scale.bright else 4)
+    anchors = tuple(points.voxels[at] for at in chosen)
+    return Reading(anchors, contrast or found, stated, odds, merit, noise, layering(points))
+
+
+def _find_csf(points: Points, contrast: str | None, expected: np.ndarray | None) -> _Scale:
+    ends = points.extremes(points.shell(0.25, 1))
+    odds = odds_of_bright_csf(points, np.ptp(ends))
     if expected is not None:
         bright = bool(expected[0] > expected[2])
     else:
-        bright = bright_odds > 0 if contrast is None else contrast in ("t2", "pd")
-    odds = bright_odds if bright else -bright_odds
+        bright = odds > 0 if contrast is None else contrast in ("t2", "pd")
+    csf = ends[int(bright)]
     # In marked atrophy, CSF can be the largest even region even this far in.
-    solid = np.abs(points.means - ends[int(bright)]) >= 0.3 * np.ptp(ends)
+    solid = np.abs(points.means - csf) >= 0.3 * np.ptp(ends)
     core = points.flattest(points.shell(0.35, 0.75) & solid, 0.25)
     core = core if core.any() else solid
     tissue = points.median(core) if expected is None else expected[2]
+    return _Scale(bright, odds if bright else -odds, tissue, (tissue - csf) or 1.0, core)
 
-    # From here on, CSF is near -1 and the tissue further in near 0, whatever the contrast.
-    span = (tissue - ends[int(bright)]) or 1.0
-    level = (points.means - tissue) / span
-    cortex, crest, folded_odds = read_cortex(points, tissue, span)
-    millilitres = points.lattice.mask.sum() * points.lattice.spacing.prod() / 1000
-    newborn = min(points.lattice.box) > 1 and millilitres < _NEWBORN_ML
+
+def _find_order(
+    points: Points,
+    scale: _Scale,
+    contrast: str | None,
+    expected: np.ndarray | None,
+    noise: float,
+    newborn: bool,
+) -> _Order:
+    level = scale.levels(points.means)
+    cortex, crest, odds = read_cortex(points, scale.tissue, scale.span)
     # Past infancy only FLAIR puts the cortex beyond WM, so any other contrast needs more proof.
-    needed = -1.0 if newborn else 1.5 if bright or contrast else 0
+    needed = -1.0 if newborn else 1.5 if scale.bright or contrast else 0
     # Noise alone makes half of all walks overshoot and levels the ranks, which reads as evidence.
-    noise = noise_level(points.image, points.mask)
-    needed += 35 * max(noise / abs(span) - 0.12, 0)
+    needed += 35 * max(noise / abs(scale.span) - 0.12, 0)
+    margin = abs(odds - needed)
     if expected is not None:
-        _, grey, white = (expected - tissue) / span
-        folded = grey > white
-        odds = min(odds, folded_odds if folded else needed - folded_odds)
-    elif folded := contrast == "flair" or folded_odds > needed:
+        _, grey, white = scale.levels(expected)
+        return _Order(grey, white, grey > white, odds if grey > white else needed - odds, margin)
+    if contrast == "flair" or odds > needed:
         white = quantile(level[points.flattest(points.shell(0.6, 1) & (level > -0.5), 0.25)], 0.5)
-        grey = max(crest, white + 0.05)
-        odds = min(odds, folded_odds + _FAINT_FLAIR)
-    else:
-        white = quantile(level[points.flattest(inner, 0.25)], 0.85)
-        # In coarse voxels a walk may never leave the CSF.
-        grey = min(max(cortex, -0.5), white - 0.1)
-
-    stated = expected is not None or contrast is not None
-    if not stated:
-        odds = min(abs(bright_odds), abs(folded_odds - needed))
-
-    chosen = _anchor_points(points, level, grey, white)
-    levels = [points.median(at) for at in chosen]
-    if bright:
-        found = "t2" if folded or levels[0] > 1.45 * levels[2] else "pd"
-    else:
-        found = "flair" if folded and not newborn else "t1"
-    merit = np.abs(np.diff(levels)).min() / (quantile(points.roughness[core], 0.5) or 1.0)
-    # Thick slices look even and so score well; an adult T1 is nearly always the better guide.
-    merit *= len(level) * (0.25 if folded else 1 if bright else 4)
-    anchors = tuple(points.voxels[at] for at in chosen)
-    return Reading(anchors, contrast or found, stated, odds, merit, noise, layering(points))
+        return _Order(max(crest, white + 0.05), white, True, odds + _FAINT_FLAIR, margin)
+    white = quantile(level[points.flattest(points.shell(0.25, 1), 0.25)], 0.85)
+    # In coarse voxels a walk may never leave the CSF.
+    return _Order(min(max(cortex, -0.5), white - 0.1), white, False, np.inf, margin)
 
 
 def _expected_levels(volume: Volume, points: Points) -> np.ndarray | None:
@@ -121,36 +156,3 @@ def _expected_levels(volume: Volume, points: Points) -> np.ndarray | None:
         return None
     levels = [points.median(points.flattest(one >= 0.8 * one.max(), 0.5)) for one in likely]
     return np.array(levels) if likely.std(axis=1).min() > 0.01 and len(set(levels)) == 3 else None
-
-
-def _anchor_points(
-    points: Points, level: np.ndarray, grey: float, white: float
-) -> list[np.ndarray]:
-    inner = points.shell(0.25, 1)
-    distances = np.abs(level - np.array([[-1], [grey], [white]], np.float32))
-    nearest = distances.argmin(axis=0)
-    found = (
-        _purest_csf(points, level, inner),
-        points.flattest((nearest == 1) & points.shell(0, 0.6), 0.3),
-        points.flattest((nearest == 2) & inner, 0.3),
-    )
-    # A class that no point is nearest to gets the closest ones; the checks will then fail.
-    return [at if at.any() else far == far.min() for at, far in zip(found, distances, strict=True)]
-
-
-def _purest_csf(points: Points, level: np.ndarray, inner: np.ndarray) -> np.ndarray:
-    """The furthest points away from the skull: the ventricles, as a rule.
-
-    A tight mask holds little pure CSF, so a free cluster would drift into dark GM.
-    """
-    places = points.positions * points.lattice.voxel_size
-    purest = inner & (level <= quantile(level[inner], 0.005))
-    # CSF is found all over the brain. One compact blob beyond it is a cavity or a bleed.
-    distance = np.linalg.norm(places - np.median(places[purest], axis=0), axis=1)
-    spread = quantile(distance[purest], 0.5)
-    away = inner & (distance > 2 * spread)
-    if spread > 0.38 * np.sqrt(places.var(axis=0).sum()) or not away.any():
-        return purest
-    others = away & (level <= quantile(level[away], 0.005))
-    even = quantile(points.roughness[others], 0.5) < quantile(points.roughness, 0.4)
-    return others if even else purest

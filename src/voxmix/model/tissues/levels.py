@@ -69,61 +69,104 @@ class Levels:
         return local
 
 
+class _Observations:
+    """Each channel at the lattice points whose surroundings lie in the mask: (channels, points)."""
+
+    def __init__(self, volume: Volume) -> None:
+        self.lattice, surveys = survey_of(volume)
+        self.inside = np.any([np.isfinite(survey.roughness) for survey in surveys], axis=0)
+        cells = np.flatnonzero(self.inside)
+        self.voxels, self.depth = self.lattice.voxels.take(cells), self.lattice.depth.take(cells)
+        self.means = np.array([survey.mean.take(cells) for survey in surveys])
+        self.roughness = np.array([survey.roughness.take(cells) for survey in surveys])
+        self.present = np.isfinite(self.roughness)
+        self.missing = None if self.present.all() else ~self.present
+        for channel, known in zip(self.roughness, self.present, strict=True):
+            channel[~known] = quantile(channel[known], 0.5)
+        self.complete = np.flatnonzero(self.present.all(axis=0))
+        at = cells[self.complete]
+        self.slopes = np.array([one.slopes.reshape(3, -1).take(at, axis=1) for one in surveys])
+
+    def among(self, voxels: np.ndarray) -> np.ndarray:
+        """Which points are among some flat indices into the box."""
+        places = np.searchsorted(self.voxels[:-1], voxels)  # far quicker than `np.isin`
+        return np.bincount(places[self.voxels[places] == voxels], minlength=len(self.voxels)) > 0
+
+    def medians(self, values: np.ndarray, tissues: list[np.ndarray]) -> np.ndarray:
+        """(tissues, channels), over the points of each tissue that have the channel."""
+        medians = np.empty((len(tissues), len(values)))
+        for k, channel in np.ndindex(medians.shape):
+            known = values[channel][tissues[k] & self.present[channel]]
+            medians[k, channel] = quantile(known if len(known) else values[channel], 0.5)
+        return medians
+
+
 def fit_levels(volume: Volume, stiffness: float = 1.0, max_iterations: int = 30) -> Levels:
     """Start from the volume's anchors, then alternate between the fields and the tissues."""
     assert volume.anatomy is not None
-    lattice, surveys = survey_of(volume)
-    inside = np.any([np.isfinite(survey.roughness) for survey in surveys], axis=0)
-    observed = np.array([survey.mean[inside] for survey in surveys])
-    rough = np.array([survey.roughness[inside] for survey in surveys])
-    present = np.isfinite(rough)
-    missing = None if present.all() else ~present
-    for channel, known in zip(rough, present, strict=True):
-        channel[~known] = quantile(channel[known], 0.5)
-    voxels, depth = lattice.voxels[inside], lattice.depth[inside]
-    pure = [np.isin(voxels, anchors) for anchors in volume.anatomy.anchors]
-    shallow = depth <= quantile(depth, 0.6)  # cortex, not deep GM, sets the middle level
-    noise = volume.anatomy.noise
-    whole = present.all(axis=0)
-    slopes = np.array([survey.slopes[:, inside][:, whole] for survey in surveys])
-    fields = [TissueField(lattice, inside, stiffness) for _ in observed]
-    gains, values = np.ones_like(observed), np.full(len(voxels), np.inf, np.float32)
+    anatomy, points = volume.anatomy, _Observations(volume)
+    pure = [points.among(anchors) for anchors in anatomy.anchors]
+    shallow = points.depth <= quantile(points.depth, 0.6)  # cortex, not deep GM, sets GM's level
+    fields = [TissueField(points.lattice, points.inside, stiffness) for _ in points.means]
+    gains, values = np.ones_like(points.means), np.full(len(points.voxels), np.inf, np.float32)
+
+    def refit(channel: int) -> np.ndarray:
+        tissues = [chosen & points.present[channel] for chosen in pure[1:]]
+        return fields[channel].refit(points.means[channel], tissues)
+
     iterations, converged = 0, False
     while iterations < max_iterations and not converged:
         iterations += 1
-        for channel, field in enumerate(fields if volume.estimate_bias else []):
-            tissues = [points & present[channel] for points in pure[1:]]
-            gains[channel] = field.refit(observed[channel], tissues)
-        corrected = observed / gains
-        means = _means(corrected, present, pure)
-        samples = corrected[:, whole], slopes / gains[:, None, whole]
-        errors = channel_errors(*samples, means, noise, volume.anatomy.clearest)
-        axis = TissueAxis.fit(means, errors)
-        previous, values = values, axis.project(corrected, missing)
-        roughness = np.abs(axis.weights).astype(np.float32) @ (rough / gains)
+        if volume.estimate_bias:
+            gains = np.array(parallel_map(refit, range(len(fields))))
+        corrected = points.means / gains
+        means = points.medians(corrected, pure)
+        slopes = points.slopes / gains.take(points.complete, axis=1)[:, None]
+        samples = corrected.take(points.complete, axis=1), slopes
+        axis = TissueAxis.fit(
+            means, channel_errors(*samples, means, anatomy.noise, anatomy.clearest)
+        )
+        previous, values = values, axis.project(corrected, points.missing)
+        roughness = np.abs(axis.weights).astype(np.float32) @ (points.roughness / gains)
         converged = bool(np.mean(np.abs(values - previous)) < _TOLERANCE)
         middle, inner = _nearest(values, *axis.levels[1:].astype(np.float32))
         pure[1] = flattest(roughness, middle & shallow, _PURE_MIDDLE)
         pure[2] = flattest(roughness, inner, _PURE_INNER)
+    axis = _settled_axis(volume, points, gains, axis, pure, anatomy.noise)
+    values = axis.project(corrected, points.missing)
+    return Levels(
+        axis, fields, points.lattice, points.inside, values, roughness, iterations, converged
+    )
+
+
+def _settled_axis(
+    volume: Volume,
+    points: _Observations,
+    gains: np.ndarray,
+    axis: TissueAxis,
+    pure: list[np.ndarray],
+    noise: np.ndarray,
+) -> TissueAxis:
+    """The axis again, with the outer tissue, and in coarse voxels the middle one, at its peak."""
+    lattice, (outer, middle, inner) = points.lattice, pure
     scatter = float(np.linalg.norm(axis.weights * noise))
     if lattice.voxel_size[lattice.reach > 0].max(initial=0) < COARSE_MM:
-        sample = corrected
+        sample = points.means / gains
+        values = axis.project(sample, points.missing)
         scatter /= np.sqrt(np.prod(np.where(lattice.reach, 3, 1)))
     else:  # the surroundings are wider than cortex and ventricles: only single voxels are pure
-        sample = np.array([image.take(voxels) for image in volume.data]) / gains
-        values = axis.project(sample, missing)
+        sample = np.array([image.take(points.voxels) for image in volume.data]) / gains
+        values = axis.project(sample, points.missing)
         width = max(1.5 * scatter, 0.2 * abs(1 - axis.levels[1]))
         peak = _crowd(values, axis.levels[1], width)
         # Real cortex often has no peak at this size; then the even points are the better guess.
         flanks = np.abs(np.abs(values - quantile(values[peak], 0.5)) - 1.5 * width) < width / 2
         if peak.sum() > 1.4 * flanks.sum():
-            pure[1] = peak
+            middle = peak
     # The outer anchors are extremes. In small ventricles even they are partly mixed, so start from
     # the furthest; in large ones noise has carried them too far, so climb back to the crowd.
-    pure[0] = _crowd(values, quantile(values[pure[0]], 0.15), 2 * scatter)
-    axis = TissueAxis.fit(_means(sample, present, pure), errors)
-    values = axis.project(corrected, missing)
-    return Levels(axis, fields, lattice, inside, values, roughness, iterations, converged)
+    outer = _crowd(values, quantile(values[outer], 0.15), 2 * scatter)
+    return TissueAxis.fit(points.medians(sample, [outer, middle, inner]), axis.covariance)
 
 
 def _nearest(values: np.ndarray, middle: np.ndarray, inner: np.ndarray) -> list[np.ndarray]:
@@ -131,14 +174,6 @@ def _nearest(values: np.ndarray, middle: np.ndarray, inner: np.ndarray) -> list[
     to_outer, to_middle, to_inner = np.abs(values), np.abs(values - middle), np.abs(values - inner)
     tissue = np.minimum(to_middle, to_inner) <= to_outer
     return [tissue & (to_middle <= to_inner), tissue & (to_middle > to_inner)]
-
-
-def _means(corrected: np.ndarray, present: np.ndarray, pure: list[np.ndarray]) -> np.ndarray:
-    means = np.empty((3, len(corrected)))
-    for k, channel in np.ndindex(means.shape):
-        known = corrected[channel][pure[k] & present[channel]]
-        means[k, channel] = quantile(known if len(known) else corrected[channel], 0.5)
-    return means
 
 
 def _crowd(values: np.ndarray, centre: float, width: float) -> np.ndarray:
