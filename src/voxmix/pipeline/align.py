@@ -9,16 +9,19 @@ import numpy as np
 
 from voxmix.brain.extraction.stripped import is_stripped
 from voxmix.brain.foreground import background_value, foreground
+from voxmix.compute.threads import parallel_map
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Grid, Scan
 from voxmix.model.geometry.motion import Target, find_motion
+from voxmix.model.geometry.registration import Match
 from voxmix.model.geometry.resampling import resample
 from voxmix.model.geometry.sampling import Field, transformed
 
 _TOLERANCE_VOXELS = 0.01
 _LEAST_INFORMATION = 0.05  # nats a voxel, between two contrasts that are in line
 _POINTS_TO_JUDGE = 1000
+_REACH_VOXELS = 8  # of the interpolation, and of the blur that fills in where data end
 _MISSING = np.float32("nan")
 
 
@@ -41,10 +44,11 @@ def align_contrasts(scans: Sequence[Scan], reference: Scan, mask: np.ndarray) ->
     if len(scans) == 1:
         return [Aligned(reference)]
     target = Target.of(Field.of(reference), Frame.whole(reference.grid).view(mask))
-    return [
-        Aligned(scan) if scan is reference else _align(scan, reference, mask, target)
-        for scan in scans
-    ]
+    others = [_placed(scan, reference.grid) for scan in scans if scan is not reference]
+    motions = parallel_map(lambda scan: find_motion(target, Field.of(scan)), others)
+    pairs = zip(others, motions, strict=True)
+    moved = (_align(scan, reference, mask, target, *motion) for scan, motion in pairs)
+    return [Aligned(scan) if scan is reference else next(moved) for scan in scans]
 
 
 def carry_mask(mask: np.ndarray, scan: Scan, reference: Scan) -> np.ndarray:
@@ -76,10 +80,15 @@ def _apart(scan: Scan, reference: Scan) -> InputError:
     return InputError(f"{scan.name}: does not overlap {reference.name}. Check its header.")
 
 
-def _align(scan: Scan, reference: Scan, mask: np.ndarray, target: Target) -> Aligned:
+def _align(
+    scan: Scan,
+    reference: Scan,
+    mask: np.ndarray,
+    target: Target,
+    motion: np.ndarray | None,
+    match: Match,
+) -> Aligned:
     grid, log = reference.grid, logging.getLogger("voxmix")
-    scan = _placed(scan, grid)
-    motion, match = find_motion(target, Field.of(scan))
     if motion is not None:
         shift = np.linalg.norm(transformed(motion, target.centre) - target.centre)
         angle = np.degrees(np.arccos(min((np.trace(motion) - 2) / 2, 1)))
@@ -103,6 +112,7 @@ def _resampled(scan: Scan, grid: Grid, motion: np.ndarray, mask: np.ndarray) -> 
     if not mask.all() and is_stripped(scan):
         source = Field.of(replace(scan, data=np.where(foreground(scan.data), scan.data, _MISSING)))
     source = source.shrunk(grid.spacing.min())  # average finer voxels rather than skip them
+    source = source.around(transformed(motion @ box.affine, _corners(box)), _REACH_VOXELS)
     inside = box.view(mask)
     to_source = np.linalg.inv(source.affine) @ motion @ box.affine
     values = resample(source.data, to_source, inside.shape, sharp=True, where=inside)
@@ -131,9 +141,14 @@ def same_voxels(scan: Scan, grid: Grid) -> np.ndarray | None:
     own, target = Frame.whole(scan.grid), Frame.whole(grid)
     if own.box != target.box:
         return None
-    corners = np.array([*itertools.product(*((0, span.stop - 1) for span in own.box), [1])]).T
-    shift = np.linalg.solve(target.affine, own.affine @ corners) - corners
+    corners = _corners(own)
+    shift = transformed(np.linalg.solve(target.affine, own.affine), corners) - corners
     if np.abs(shift).max() > _TOLERANCE_VOXELS:
         return None
     flips = tuple(slice(None, None, step) for step in target.steps)
     return own.view(scan.data)[flips].transpose(np.argsort(target.axes))
+
+
+def _corners(frame: Frame) -> np.ndarray:
+    """The working indices (8, 3) of the corners of a frame's box."""
+    return np.array([*itertools.product(*((0, span.stop - span.start - 1) for span in frame.box))])

@@ -42,18 +42,21 @@ def resample(
     out = np.zeros(shape, np.float32)
     if where is not None:
         out[~where] = np.nan
-    parallel_range(_interpolate, len(out), known, matrix, _weights(1), out)
+    parallel_range(_interpolate, len(out), known, matrix, *_weights(1), out)
     out[out < _LEAST_COVER] = np.nan
-    parallel_range(_interpolate, len(out), padded, matrix, _weights(radius), out)
+    parallel_range(_interpolate, len(out), padded, matrix, *_weights(radius), out)
     return out
 
 
 @cache
-def _weights(radius: int) -> np.ndarray:
-    """For each phase, the weights of `2 * radius` neighbours."""
+def _weights(radius: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    """For each phase, the weights of `2 * radius` neighbours; and a tuple as long.
+
+    A tuple's length is known when compiling, so loops over the neighbours are unrolled.
+    """
     distance = np.linspace(0, 1, _PHASES + 1)[:, None] - np.arange(1 - radius, radius + 1)
     weights = np.sinc(distance) * np.sinc(distance / radius) if radius > 1 else 1 - abs(distance)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32), (0,) * 2 * radius
 
 
 @kernel
@@ -63,11 +66,12 @@ def _interpolate(
     image: np.ndarray,
     matrix: np.ndarray,
     weights: np.ndarray,
+    neighbours: tuple[int, ...],
     out: np.ndarray,
 ) -> None:
     """Fill the voxels of `out` that are not NaN."""
     planes, rows, columns = image.shape
-    taps = weights.shape[1]
+    taps = len(neighbours)
     before = taps // 2 - 1
     flat = image.ravel()
     for i in range(start, stop):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from nibabel.affines import from_matvec
 
 from voxmix.compute.jit import kernel
 from voxmix.core.frame import Frame
@@ -34,12 +35,21 @@ class Field:
     def holding(self, data: np.ndarray) -> "Field":
         return Field(data, self.affine)
 
+    def around(self, points: np.ndarray, margin: int) -> "Field":
+        """A view of the voxels around `points`, with `margin` more on each side. Never empty."""
+        indices, last = self.indices(points), np.subtract(self.data.shape, 1)
+        low = np.clip(indices.min(axis=0) - margin, 0, last).astype(int)
+        high = np.clip(indices.max(axis=0) + margin, 0, last).astype(int) + 1
+        data = self.data[tuple(map(slice, low, high))]
+        return Field(data, self.affine @ from_matvec(np.eye(3), low))
+
     def shrunk(self, size: float) -> "Field":
         """Means, in float32, of blocks that are up to about `size` mm wide; finite or NaN."""
         factors = np.clip(size / self.spacing + 0.35, 1, self.data.shape).astype(int)
         data = self.data
         with np.errstate(invalid="ignore", over="ignore"):  # infinite voxels
-            for axis, factor in enumerate(factors):
+            for axis in np.flatnonzero(factors > 1):
+                factor = factors[axis]
                 lines = np.moveaxis(data, axis, 0)
                 lines = lines[: len(lines) // factor * factor]
                 total = lines[::factor].astype(np.float32)
