@@ -14,7 +14,7 @@ VECTOR = 128  # bytes that one pass of a vectorised copy moves
 
 
 class Layout(NamedTuple):
-    """What a sweep needs of a `Chessboard`."""
+    """The arrays of a `Chessboard` that are needed on the chosen device."""
 
     blocks: np.ndarray
     runs: np.ndarray
@@ -38,6 +38,7 @@ class Chessboard:
             and -1 - n are opposite.
         observed: bool (groups, channels): the channels that each group of sites has.
         runs: First site of each stretch of adjacent cells, and last the number of sites.
+        run_cells: The first cell of each run.
         blocks: (blocks, 3): first run, end run and group. A block has at most `BLOCK` sites.
         colours: First block of each colour, and last the number of blocks.
         group_blocks: The blocks of each group.
@@ -92,6 +93,7 @@ class Chessboard:
                 site += len(cells)
             self.colours.append(len(starts))
         self.runs = np.union1d([*starts, site], np.flatnonzero(np.diff(self.cells) != 1) + 1)
+        self.run_cells = self.cells[self.runs[:-1]]
         bounds = np.searchsorted(self.runs, [*starts, site])
         self.blocks = np.column_stack([bounds[:-1], bounds[1:], groups])
 

@@ -35,8 +35,9 @@ def sweep(
 
 
 def _on_cpu(board: Chessboard, *arguments: Any) -> None:
+    layout = board.blocks, board.runs, board.run_cells, board.offsets, board.odd_cells
     for first, end in itertools.pairwise(board.colours):
-        shared = first, tuple(board.on_device), *arguments
+        shared = first, layout, *arguments
         parallel_range(_sweep_blocks, end - first, *shared, step=_BLOCKS_A_TASK)
 
 
@@ -45,7 +46,7 @@ def _sweep_blocks(
     start: int, stop: int, first_block: int, layout: tuple[Any, ...], labels: np.ndarray,
     model: tuple[Any, ...], sums: np.ndarray, matches: np.ndarray,
 ) -> None:  # fmt: skip
-    blocks, runs, cells, offsets, odd_cells = layout
+    blocks, runs, run_cells, offsets, odd_cells = layout
     features, terms, classes = model[0], model[1], sums.shape[1]
     around = np.empty((offsets.shape[1], BLOCK + VECTOR), np.uint8)
     chosen, work = np.empty(BLOCK, np.uint8), np.empty((classes + 2, BLOCK), np.float32)
@@ -54,7 +55,7 @@ def _sweep_blocks(
         base = runs[first_run]
         size = Index(runs[end_run] - base)
         for run in range(first_run, end_run):
-            cell, at, length = cells[runs[run]], runs[run] - base, runs[run + 1] - runs[run]
+            cell, at, length = run_cells[run], runs[run] - base, runs[run + 1] - runs[run]
             # Copying whole vectors is quicker, and the next run overwrites the excess.
             width = Index(length + -length % VECTOR)
             for n in range(len(around)):
@@ -63,7 +64,7 @@ def _sweep_blocks(
                     around[n, Index(at) + x] = labels[source + x]
         update_sites(Index(0), size, Index(base), group, around, chosen, work, *model)
         for run in range(first_run, end_run):
-            target, origin = Index(cells[runs[run]]), Index(runs[run] - base)
+            target, origin = Index(run_cells[run]), Index(runs[run] - base)
             for x in range(Index(runs[run + 1] - runs[run])):
                 labels[target + x] = chosen[origin + x]
         for n in range(len(around)):

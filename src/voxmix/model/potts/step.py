@@ -8,7 +8,7 @@ import numpy as np
 
 from voxmix.compute.jit import inline
 from voxmix.compute.rows import Index
-from voxmix.compute.scalar import ZERO, exp, uniform
+from voxmix.compute.scalar import ONE, ZERO, exp, uniform
 
 KEEP, BEST, DRAW = range(3)
 
@@ -71,9 +71,13 @@ def update_sites(
         for i in range(first, end):
             chosen[i] = around[own, i]
 
-    for row in range(len(order)):
+    if len(order):
         for i in range(first, end):
-            totals[row, base + i] += work[order[row], i] / work[total, i]
+            work[total, i] = ONE / work[total, i]
+    for row in range(len(order)):
+        k = order[row]
+        for i in range(first, end):
+            totals[row, base + i] += work[k, i] * work[total, i]
 
 
 @inline
