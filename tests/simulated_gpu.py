@@ -85,7 +85,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         return _on_host(ufunc, *inputs, **options)
 
     def __array_function__(self, function, types, arguments, options):
-        inspect.signature(getattr(cupy, function.__name__)).bind(*arguments, **options)
+        if inspect.isfunction(twin := getattr(cupy, function.__name__)):
+            inspect.signature(twin).bind(*arguments, **options)
         if function is np.asarray:
             return _upload(*arguments, **options)
         return _on_host(function, *arguments, **options)

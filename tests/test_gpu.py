@@ -78,6 +78,16 @@ def test_fusion_agrees_with_the_cpu_as_well_as_two_seeds_do(gpu, head):
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"as_published": True, "classes": 4}])
+def test_flgmm_agrees_with_the_cpu(gpu, head, options):
+    some = np.s_[:, :, 40:52]
+    request = [head.images[name][some] for name in ("t1", "t2")], head.mask[some], "flgmm", SPACING
+    expected, found = (voxmix.segment(*request, **options, device=d) for d in ("cpu", "cuda"))
+    assert np.mean((found.labels == expected.labels)[expected.mask]) > 0.999
+    energies = (result.fit.model["energy"][:10] for result in (found, expected))
+    np.testing.assert_allclose(*energies, rtol=1e-4)
+
+
 @pytest.mark.parametrize(("shape", "diagonals"), [((9, 20, 31), False), ((1, 40, 50), True)])
 def test_sweeps_draw_the_labels_that_the_cpu_draws(gpu, shape, diagonals):
     def swept(device):
@@ -126,7 +136,10 @@ def test_without_cupy_the_error_says_what_to_install(brain, monkeypatch):
     ("options", "message"),
     [
         ({"device": "gpu"}, "must be cpu or cuda"),
-        ({"device": "cuda", "method": "kmeans"}, "These methods can: partial-volume, fusion"),
+        (
+            {"device": "cuda", "method": "kmeans"},
+            "These methods can: partial-volume, flgmm, fusion",
+        ),
     ],
 )
 def test_nothing_falls_back_to_the_cpu(brain, options, message):

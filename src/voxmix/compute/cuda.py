@@ -26,8 +26,9 @@ _CASTS = {kind.__name__: kind for kind in np.sctypeDict.values()}
 _BUILTINS = {"abs": cupy.absolute, "len": len, "max": max, "min": min, "range": range}
 _SUBSTITUTES = {
     np: SimpleNamespace(**_CASTS, floor=cupy.floor),
-    scalar.exp: cupy.exp,
-    scalar.log: cupy.log,
+    # These read a float's bits, which `cupyx.jit` cannot.
+    scalar.unclamped_exp: cupy.exp,
+    scalar.unclamped_log: cupy.log,
 }
 
 # A kernel must name each of its arguments, so its source is completed for their number.
@@ -75,18 +76,27 @@ def launch(step: Callable[..., None], count: int, *arguments: Any) -> None:
     _launch(step, _EACH, count, arguments)
 
 
-def over_rows(step: Callable[..., None], mask: np.ndarray, *arguments: Any, scratch: int) -> None:
+def over_rows(
+    step: Callable[..., None], mask: np.ndarray, *arguments: Any, scratch: int, sums: int
+) -> np.ndarray:
     """`rows.over_rows` with a thread for each voxel."""
     planes, rows, columns = mask.shape
     # Taking a row of an empty array would trip an assertion in CuPy's header.
-    work = cupy.empty((planes * rows, max(scratch, 1), columns), np.float32)
+    work = cupy.empty((planes * rows, max(scratch + sums, 1), columns), np.float32)
+    if sums:
+        work[:, scratch:] = 0
     _launch(step, _ROWS, mask.size, (work, mask, *arguments))
+    if not sums:
+        return np.zeros(0)
+    return work[:, scratch:].sum(axis=2, dtype=np.float64).get().sum(axis=0)
 
 
-def separable_filter(image: np.ndarray, taps: list[np.ndarray]) -> np.ndarray:
-    for axis, weights in enumerate(taps):
-        image = ndimage.correlate1d(image, upload(weights), axis, mode="nearest")
-    return image
+def separable_filter(
+    image: np.ndarray, taps: list[np.ndarray], repeat_edges: bool, out: np.ndarray
+) -> None:
+    between, mode = cupy.empty(image.shape, np.float32), "nearest" if repeat_edges else "constant"
+    for axis, (source, target) in enumerate([(image, out), (out, between), (between, out)]):
+        ndimage.correlate1d(source, upload(taps[axis]), axis, target, mode)
 
 
 def _launch(step: Callable[..., None], call: str, count: int, arguments: tuple[Any, ...]) -> None:

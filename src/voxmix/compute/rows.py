@@ -18,27 +18,30 @@ _step: Callable[..., None]  # each copy of `_rows` has its own
 
 
 def over_rows(
-    step: Callable[..., None], mask: np.ndarray, *arguments: Any, scratch: int = 0
-) -> None:
+    step: Callable[..., None], mask: np.ndarray, *arguments: Any, scratch: int = 0, sums: int = 0
+) -> np.ndarray:
     """Call `step(z, y, first, end, work, mask, *arguments)` until all of `mask` is covered.
 
     The step is an `@inline` function that treats columns `first` to `end` of a row, each by itself.
     The CPU passes a long stretch, so that loops over it vectorise, and the GPU a single voxel. A
-    stretch may hold voxels outside the mask. `work` is float32 (`scratch`, columns).
+    stretch may hold voxels outside the mask. It runs where `mask` lies, and so must the arrays that
+    it writes to.
 
-    It runs where `mask` lies, and so must the arrays that it writes to.
+    `work` is float32 (`scratch + sums`, columns). The step may add to its last `sums` rows, and
+    the total of each is returned.
     """
     if on_gpu(mask):
         from voxmix.compute import cuda
 
-        cuda.over_rows(step, mask, *arguments, scratch=scratch)
-        return
-    rows = _compiled_for(step)
+        return cuda.over_rows(step, mask, *arguments, scratch=scratch, sums=sums)
+    compiled, rows = _compiled_for(step), mask.shape[0] * mask.shape[1]
 
-    def run(start: int, stop: int) -> None:
-        rows(start, stop, np.empty((scratch, mask.shape[2]), np.float32), mask, arguments)
+    def run(start: int, stop: int) -> np.ndarray:
+        work = np.zeros((scratch + sums, mask.shape[2]), np.float32)
+        compiled(start, stop, work, mask, arguments)
+        return work[scratch:].sum(axis=1, dtype=np.float64)
 
-    parallel_range(run, mask.shape[0] * mask.shape[1], step=_ROWS_A_TASK)
+    return np.sum(parallel_range(run, rows, step=min(-(-rows // 16), _ROWS_A_TASK)), axis=0)
 
 
 @cache

@@ -14,7 +14,17 @@ _BITS_OF_ROOT_HALF = 0x3F3504F3
 @inline
 def exp(x: np.float32) -> np.float32:
     """e^x with x clamped to [-87, 87], so never 0 or infinite. Relative error under 1e-5."""
-    x = min(max(np.float32(x), np.float32(-87)), np.float32(87))
+    return unclamped_exp(min(max(np.float32(x), np.float32(-87)), np.float32(87)))
+
+
+@inline
+def log(x: np.float32) -> np.float32:
+    """ln x for finite x, raised to 1e-37 if below it. Relative error under 1e-6."""
+    return unclamped_log(max(np.float32(x), np.float32(1e-37)))
+
+
+@inline
+def unclamped_exp(x: np.float32) -> np.float32:
     power = np.floor(x * np.float32(1.442695041) + np.float32(0.5))
     rest = x - power * np.float32(0.6931471806)
     series = np.float32(1 / 120) + rest * np.float32(1 / 720)
@@ -26,9 +36,8 @@ def exp(x: np.float32) -> np.float32:
 
 
 @inline
-def log(x: np.float32) -> np.float32:
-    """ln x for finite x, raised to 1e-37 if below it. Relative error under 1e-6."""
-    bits = np.float32(max(np.float32(x), np.float32(1e-37))).view(np.int32)
+def unclamped_log(x: np.float32) -> np.float32:
+    bits = np.float32(x).view(np.int32)
     power = np.int32(np.int32(bits - _BITS_OF_ROOT_HALF) >> _MANTISSA_BITS)
     mantissa = np.int32(bits - (power << _MANTISSA_BITS)).view(np.float32)  # 0.707 to 1.414
     ratio = (mantissa - np.float32(1)) / (mantissa + np.float32(1))

@@ -35,7 +35,7 @@ class Frame:
         turned = mask.transpose(whole.axes)  # not flipped yet: NumPy is slow on reversed rows
         plane = np.asarray(turned.any(axis=0))
         hits = [turned.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)]
-        hits = [line[::step] for line, step in zip(hits, whole.steps, strict=True)]
+        hits = [np.asarray(line)[::step] for line, step in zip(hits, whole.steps, strict=True)]
         box = tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, hits))
         return cls(grid, whole.axes, whole.steps, box)
 

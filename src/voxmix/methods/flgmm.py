@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from voxmix.compute.device import download, upload
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.progress import track
@@ -57,8 +58,7 @@ class Parameters:
 
 def fit(volume: Volume, parameters: Parameters) -> Fit:
     anchored = bool(volume.anatomy and parameters.anchored and parameters.start != "kmeans")
-    first = _first_stage(volume, parameters, anchored)
-    image = Image(_corrected(volume, first.bias))
+    first, image = _first_stage(volume, parameters, anchored)
     stages = {"stage-1-labels": first}
     if parameters.start == "stages":
         stages["stage-2-fcm"] = second = fcm.fit(_started(image.volume, first), Fuzzy())
@@ -81,8 +81,8 @@ def fit(volume: Volume, parameters: Parameters) -> Fit:
 
     maps = mixture.memberships()
     result = Fit(
-        maps,
-        labels_of(maps, volume.mask),
+        download(maps),
+        download(labels_of(maps, upload(volume.mask))),
         "memberships",
         mixture.centres * image.units,
         converged,
@@ -114,36 +114,34 @@ def _settings(volume: Volume, blocks: Blocks, parameters: Parameters, anchored: 
     )
 
 
-def _first_stage(volume: Volume, parameters: Parameters, anchored: bool) -> Fit:
-    """First labels and a first bias field. Local windows alone cannot climb out of a strong one."""
+def _first_stage(volume: Volume, parameters: Parameters, anchored: bool) -> tuple[Fit, Image]:
+    """First labels and bias, and the corrected image. Local windows cannot undo a strong field."""
+
+    def corrected(bias: np.ndarray | None) -> tuple[np.ndarray | None, Image]:
+        if bias is not None and parameters.shared_bias:
+            bias = np.broadcast_to(bias.mean(axis=0), bias.shape)
+        return bias, Image(volume if bias is None else replace(volume, data=volume.data / bias))
+
     if anchored:
-        stage = _pure_tissues(volume)
-    elif parameters.start == "kmeans":
-        stage = kmeans.fit(volume, Stopping())
+        levels = fit_levels(volume)
+        bias, image = corrected(levels.bias(volume.mask) if volume.estimate_bias else None)
+        stage = _nearest_tissue(image, levels.axis.means / image.units)
     else:
-        stage = clic.fit(volume, _CLIC)
-    if parameters.shared_bias and stage.bias is not None:
-        stage = replace(stage, bias=np.broadcast_to(stage.bias.mean(axis=0), stage.bias.shape))
-    if volume.init is None:
-        return stage
-    return replace(stage, labels=np.where(volume.init > 0, volume.init, stage.labels), failure=None)
+        plain = parameters.start == "kmeans"
+        stage = kmeans.fit(volume, Stopping()) if plain else clic.fit(volume, _CLIC)
+        bias, image = corrected(stage.bias)
+    if volume.init is not None:
+        labels = np.where(volume.init > 0, volume.init, stage.labels)
+        stage = replace(stage, labels=labels, failure=None)
+    return replace(stage, bias=bias), image
 
 
-def _pure_tissues(volume: Volume) -> Fit:
-    """The bias from voxels that hold one tissue, and each voxel with the nearest pure tissue."""
-    levels = fit_levels(volume)
-    bias = levels.bias(volume.mask) if volume.estimate_bias else None
-    image = Image(_corrected(volume, bias))
-    pure = levels.axis.means / image.units
+def _nearest_tissue(image: Image, pure: np.ndarray) -> Fit:
     maps = image.classify(len(pure), lambda voxels: members(image.at(voxels).T, pure))
     values, counts = image.summary
     groups = members(values.T, pure) * counts + 1e-12
     means = groups @ values.T / groups.sum(axis=1, keepdims=True)
-    return Fit(maps, labels_of(maps, volume.mask), "memberships", means * image.units, bias=bias)
-
-
-def _corrected(volume: Volume, bias: np.ndarray | None) -> Volume:
-    return volume if bias is None else replace(volume, data=volume.data / bias)
+    return Fit(maps, labels_of(maps, image.volume.mask), "memberships", means * image.units)
 
 
 def _started(volume: Volume, stage: Fit) -> Volume:
@@ -171,4 +169,5 @@ METHOD = Method(
     },
     models_bias=True,
     multichannel=True,
+    uses_gpu=True,
 )

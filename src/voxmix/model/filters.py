@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from voxmix.compute.device import on_gpu
-from voxmix.compute.jit import inline, kernel
+from voxmix.compute.jit import kernel
+from voxmix.compute.rows import Index
+from voxmix.compute.scalar import ZERO
 from voxmix.compute.threads import parallel_range
 
 
@@ -22,64 +24,63 @@ def blur(image: np.ndarray, sigmas: Sequence[float] | np.ndarray) -> np.ndarray:
     return separable_filter(image, [gaussian_taps(sigma) for sigma in sigmas])
 
 
-def separable_filter(image: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
-    """Correlate with centred `taps` along each of three axes; edge voxels repeat. Gives float32."""
+def separable_filter(
+    image: np.ndarray,
+    taps: Sequence[np.ndarray],
+    repeat_edges: bool = True,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Correlate with centred `taps` along each of three axes, into float32.
+
+    Beyond the box, the edge voxels repeat or else the image is 0. `out` must not be the image.
+    """
     image = image.astype(np.float32, order="C", copy=False)
     taps = [weights.astype(np.float32) for weights in taps]
+    out = np.empty_like(image) if out is None else out
     if on_gpu(image):
         from voxmix.compute import cuda
 
-        return cuda.separable_filter(image, taps)
-    filtered = np.empty_like(image)
-    parallel_range(_filter_planes, len(image), image, *taps, filtered)
-    return filtered
+        cuda.separable_filter(image, taps, repeat_edges, out)
+    else:
+        parallel_range(_filter_planes, len(image), image, *taps, repeat_edges, out)
+    return out
 
 
 @kernel
 def _filter_planes(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    taps_0: np.ndarray,
-    taps_1: np.ndarray,
-    taps_2: np.ndarray,
-    out: np.ndarray,
-) -> None:
+    start: int, stop: int, image: np.ndarray, taps_0: np.ndarray, taps_1: np.ndarray,
+    taps_2: np.ndarray, repeat: bool, out: np.ndarray,
+) -> None:  # fmt: skip
     planes, rows, columns = image.shape
     margin = len(taps_2) // 2
+    zero, one = int(0), int(1)  # noqa: RUF046, UP018  # literals would compile `_mix` again
     plane = np.empty(rows * columns, np.float32)
     row = np.empty(columns + 2 * margin, np.float32)
     source, target = image.ravel(), out.ravel()
     for z in range(start, stop):
-        for tap in range(len(taps_0)):
-            other = min(max(z + tap - len(taps_0) // 2, 0), planes - 1)
-            _accumulate(plane, 0, source, other * len(plane), len(plane), taps_0, tap)
+        _mix(plane, zero, len(plane), source, len(plane), z, planes, taps_0, repeat)
         for y in range(rows):
-            for tap in range(len(taps_1)):
-                other = min(max(y + tap - len(taps_1) // 2, 0), rows - 1)
-                _accumulate(row, margin, plane, other * columns, columns, taps_1, tap)
+            _mix(row, margin, columns, plane, columns, y, rows, taps_1, repeat)
             for x in range(margin):
-                row[x] = row[margin]
-                row[margin + columns + x] = row[margin + columns - 1]
-            for tap in range(len(taps_2)):
-                _accumulate(target, (z * rows + y) * columns, row, tap, columns, taps_2, tap)
+                row[x] = row[margin] if repeat else ZERO
+                row[margin + columns + x] = row[margin + columns - 1] if repeat else ZERO
+            at = (z * rows + y) * columns
+            _mix(target, at, columns, row, one, margin, len(taps_2), taps_2, repeat)
 
 
-@inline
-def _accumulate(
-    total: np.ndarray,
-    at: int,
-    values: np.ndarray,
-    start: int,
-    count: int,
-    taps: np.ndarray,
-    tap: int,
-) -> None:
-    """Add one tap's share to a run of `total`, which the first tap overwrites."""
-    weight = taps[tap]
-    for x in range(np.uint64(count)):  # unsigned indices let the loop vectorise
-        before = total[np.uint64(at) + x] if tap else np.float32(0)
-        total[np.uint64(at) + x] = before + weight * values[np.uint64(start) + x]
+@kernel  # not inlined, which compiles faster
+def _mix(
+    total: np.ndarray, at: int, count: int, values: np.ndarray, stride: int, centre: int,
+    runs: int, taps: np.ndarray, repeat: bool,
+) -> None:  # fmt: skip
+    """Set `count` of `total` to a weighted sum of the runs around run `centre` of `values`."""
+    for tap in range(len(taps)):
+        run = centre + tap - len(taps) // 2
+        nearest = min(max(run, 0), runs - 1)
+        weight, start = taps[tap] if repeat or run == nearest else ZERO, Index(nearest * stride)
+        for x in range(Index(count)):
+            before = total[Index(at) + x] if tap else ZERO
+            total[Index(at) + x] = before + weight * values[start + x]
 
 
 def enclosed(mask: np.ndarray, axis: int) -> np.ndarray:

@@ -23,19 +23,11 @@ def window_taps(shape: Sequence[int], sigmas: np.ndarray) -> list[np.ndarray]:
     return taps
 
 
-def with_margin(array: np.ndarray) -> np.ndarray:
-    """Zeros around the last three axes, so that a filter which repeats edges sees zeros beyond."""
-    margins = [(1, 1) if length > 1 else (0, 0) for length in array.shape[-3:]]
-    return np.pad(array, [(0, 0)] * (array.ndim - 3) + margins)
-
-
-def without_margin(array: np.ndarray) -> np.ndarray:
-    return array[..., *(slice(1, -1) if n > 1 else slice(None) for n in array.shape[-3:])]
-
-
-def window_sums(image: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
+def window_sums(
+    image: np.ndarray, taps: Sequence[np.ndarray], out: np.ndarray | None = None
+) -> np.ndarray:
     """Correlation with `taps`, with zeros outside the array."""
-    return without_margin(separable_filter(with_margin(image), taps))
+    return separable_filter(image, taps, repeat_edges=False, out=out)
 
 
 class Blocks:
@@ -57,8 +49,7 @@ class Blocks:
         self.numbers = np.full(counts.shape, -1, np.int32)  # each block's place in a field
         self.numbers[self.occupied] = np.arange(len(self.counts))
         self._taps = window_taps(counts.shape, sigma / self.spacing)
-        self._padded = with_margin(self.occupied)
-        self._places = np.flatnonzero(self._padded)
+        self._places = np.flatnonzero(self.occupied)
         self.coverage = self.gather(self.counts)  # the share of each window that is in the mask
 
     def __len__(self) -> int:
@@ -80,9 +71,9 @@ class Blocks:
         """From sums over each block's voxels, the sums over all voxels weighted by the window."""
 
         def smooth(field: np.ndarray) -> np.ndarray:
-            grid = np.zeros(self._padded.shape, np.float32)
+            grid = np.zeros(self.occupied.shape, np.float32)
             grid.ravel()[self._places] = field
-            return separable_filter(grid, self._taps).take(self._places)
+            return window_sums(grid, self._taps).take(self._places)
 
         smoothed = parallel_map(smooth, sums.reshape(-1, len(self)))
         return np.reshape(smoothed, sums.shape) / np.float64(self.size.prod())

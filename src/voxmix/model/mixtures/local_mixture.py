@@ -4,24 +4,15 @@ Ji et al. (2012). Each update minimises one energy exactly in its own variables;
 in docs/methods/flgmm.md. The wide window works on blocks and the weights' window on voxels.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from voxmix.compute.threads import parallel_range
-from voxmix.model.filters import separable_filter
-from voxmix.model.mixtures import gaussians
-from voxmix.model.mixtures.blocks import (
-    FAINT,
-    GAIN_LIMITS,
-    Blocks,
-    window_taps,
-    with_margin,
-    without_margin,
-)
-from voxmix.model.mixtures.local_mixture_kernels import sum_features, update_weights, weight_costs
+from voxmix.compute.device import download, upload
+from voxmix.compute.rows import over_rows
+from voxmix.model.mixtures import gaussians, local_steps
+from voxmix.model.mixtures.blocks import FAINT, GAIN_LIMITS, Blocks, window_sums, window_taps
 
 _LEAST_PENALTY = 1e-6  # keeps a class defined in windows from which it is absent
 
@@ -40,7 +31,7 @@ class Settings:
 
 
 class LocalMixture:
-    """The state of a fit. Arrays on blocks are (C, ..., K, blocks)."""
+    """The state of a fit. Arrays on voxels lie on the device; the others end in (K, blocks)."""
 
     def __init__(
         self,
@@ -54,14 +45,19 @@ class LocalMixture:
         self.blocks, self.settings, self.centres = blocks, settings, centres
         self.gains = np.ones((len(data), len(blocks)))
         self._origin = centres.mean(axis=0)  # keeps squares small enough for float32
-        self._data = data - self._origin.astype(np.float32)[:, None, None, None]
+        self._data = upload(data) - upload(self._origin.astype(np.float32)[:, None, None, None])
         self._pairs = gaussians.feature_pairs(len(data))
         self._taps = window_taps(labels.shape, settings.weight_sigmas)
-        padded = with_margin(labels)
-        self._mask = (padded > 0).astype(np.float32)
-        self._coverage = separable_filter(self._mask, self._taps)
-        self._weights = np.array([padded == k + 1 for k in range(len(centres))], np.float32)
-        self._costs = np.empty_like(self._weights)
+        # The block of each column of each line of blocks, or -1.
+        self._lines = blocks.numbers.take(np.arange(labels.shape[2]) // blocks.size[2], axis=2)
+        labels = upload(labels)
+        self._mask = labels > 0
+        self._coverage = window_sums(self._mask, self._taps)
+        self._reached = self._coverage > 0
+        self._weights = np.stack([labels == k + 1 for k in range(len(centres))]).astype(np.float32)
+        # Each class's cost takes the place of the share of the class before, which saves a copy.
+        room = np.empty((len(centres) + 1, *labels.shape), np.float32, like=labels)
+        self._costs, self._shares = room[:-1], room[1:]
         # Near the mask's edge the two windows hold different shares of it. Scaling the wide one to
         # the other's share keeps the balance between class weights and intensities.
         self._share = self._sums((self._coverage * self._mask)[None])[0, 0] / blocks.counts
@@ -90,46 +86,47 @@ class LocalMixture:
             energy += self._prior_size() @ (blocks.counts * misfit.sum(axis=0)) / 2
         factors = blocks.smooth(gaussians.coefficients(self._means(), precisions, log_determinants))
         fields = [*factors.reshape(-1, len(blocks)) * self._balance, self._share]
-        totals = parallel_range(
-            update_weights,
-            len(blocks.numbers),
-            *(self._data, self._pairs, blocks.numbers, blocks.size, self._mask, self._costs),
-            np.array(fields, np.float32),
-            np.float32(settings.fuzzifier),
-            np.float32(settings.temperature),
-            self._weights,
-            step=1,
+        on_lines = upload(np.array(fields, np.float32)).take(upload(self._lines.clip(0)), axis=1)
+        cost, change = over_rows(
+            local_steps.update_weights,
+            *(self._mask, self._data, self._pairs, blocks.size, on_lines, self._costs),
+            *(np.float32(settings.fuzzifier), np.float32(settings.temperature), self._weights),
+            scratch=self._pairs.shape[1] + len(self.centres) + local_steps.SPARE_ROWS,
+            sums=2,
         )
-        cost, change = np.sum(totals, axis=0)
         voxels = blocks.counts.sum()
         return float((energy + cost) / voxels), float(change / 2 / voxels)
 
     def memberships(self) -> np.ndarray:
-        """float32 (K, *box)."""
-        maps = without_margin(self._weights) ** (1 / self.settings.fuzzifier)
+        """float32 (K, *box), on the device. This ends the fit."""
+        maps = self._weights
+        if self.settings.fuzzifier > 1:
+            maps **= 1 / self.settings.fuzzifier
         maps /= np.maximum(maps.sum(axis=0), np.float32(1e-30))
         return maps
 
     def _sums(self, weights: np.ndarray) -> np.ndarray:
         """(F, K, blocks): the features summed over each block under each class's weights."""
-        blocks = self.blocks
-        sums = np.zeros((self._pairs.shape[1], len(weights), len(blocks)), np.float32)
-        arguments = (self._data, self._pairs, blocks.numbers, blocks.size, weights, sums)
-        parallel_range(sum_features, len(blocks.numbers), *arguments, step=1)
-        return sums
+        blocks, count = self.blocks, self._pairs.shape[1]
+        sums = np.zeros((count, len(weights), *self._lines.shape), np.float32, like=weights)
+        arguments = self._data, self._pairs, blocks.size, weights, sums
+        over_rows(local_steps.sum_features, upload(self._lines >= 0), *arguments, scratch=count)
+        starts = range(0, blocks.box[2], blocks.size[2])
+        return np.add.reduceat(download(sums), starts, axis=-1)[..., blocks.occupied]
 
     def _means(self) -> np.ndarray:
         return self.gains[:, None] * self.centres.T[:, :, None] - self._origin[:, None, None]
 
     def _update_costs(self) -> float:
         """Minus the log of the local class weights, smoothed. Returns their penalty."""
-        for cost, weights in zip(self._costs, self._weights, strict=True):
-            cost[...] = separable_filter(weights, self._taps)
+        for share, weights in zip(self._shares, self._weights, strict=True):
+            window_sums(weights, self._taps, out=share)
         penalty = np.float32(max(self.settings.weight_penalty, _LEAST_PENALTY))
-        arguments = (self._costs, self._mask, self._coverage, penalty)
-        total = math.fsum(parallel_range(weight_costs, len(self._mask), *arguments))
-        for cost in self._costs:
-            np.multiply(separable_filter(cost, self._taps), self.settings.smoothing, out=cost)
+        arguments = self._reached, self._mask, self._coverage, penalty, self._shares
+        (total,) = over_rows(local_steps.weight_costs, *arguments, scratch=1, sums=1)
+        taps = [*self._taps[:2], self.settings.smoothing * self._taps[2]]
+        for cost, share in zip(self._costs, self._shares, strict=True):
+            window_sums(share, taps, out=cost)
         return self.settings.smoothing * total
 
     def _prior_size(self) -> np.ndarray:
