@@ -8,7 +8,7 @@ from benchmarks import cases
 from tests.test_flgmm import shaded_tiles
 from voxmix import methods
 from voxmix.cli import main
-from voxmix.methods.baselines._voxels import neighbour_moments
+from voxmix.methods.clustering.voxels import neighbour_moments
 from voxmix.model.mixtures.blocks import Blocks
 
 WITH_BIAS = ("afcm", "bcfcm", "sfkfcm", "wells", "van-leemput", "clic", "mpfcm")

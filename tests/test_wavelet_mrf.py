@@ -12,7 +12,7 @@ from voxmix.core.volume import Anatomy, Volume
 from voxmix.model.potts.chessboard import Chessboard
 from voxmix.model.potts.icm import RIDGE, Gaussians, iterate
 from voxmix.model.potts.limits import MeanLimits
-from voxmix.model.potts.seeding import add_centres, histogram_peak
+from voxmix.model.seeding import add_centres, histogram_peak
 
 NAMES = ["wavelet-mrf", "icm", "mrmrf"]
 

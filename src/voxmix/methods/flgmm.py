@@ -10,10 +10,10 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods._outcome import judged
 from voxmix.methods.baselines import clic, fcm, gmm, kmeans
-from voxmix.methods.baselines._clustering import Fuzzy, Stopping
+from voxmix.methods.clustering.loop import Fuzzy, Stopping
+from voxmix.methods.parts.image import Image
+from voxmix.methods.parts.outcome import judged
 from voxmix.model.kmeans import members
 from voxmix.model.labels import labels_of
 from voxmix.model.mixtures.blocks import Blocks

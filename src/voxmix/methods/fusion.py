@@ -10,12 +10,12 @@ from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of
+from voxmix.methods.parts.sites import Sites, board_of
 from voxmix.model.kmeans import kmeans
 from voxmix.model.noise import noise_level
 from voxmix.model.potts.chains import RHAT_LIMIT, Run, run_chains
 from voxmix.model.potts.gibbs import Chain, Model, restored_image
-from voxmix.model.potts.seeding import add_centres, squared_gaps
+from voxmix.model.seeding import add_centres, squared_gaps
 
 _TOTAL_PULL = 4.0  # of all neighbours together, when beta is auto
 

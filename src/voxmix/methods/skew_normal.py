@@ -9,8 +9,8 @@ import numpy as np
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods._outcome import judged
+from voxmix.methods.parts.image import Image
+from voxmix.methods.parts.outcome import judged
 from voxmix.model.kmeans import members
 from voxmix.model.labels import labels_of
 from voxmix.model.mixtures import skew_normal

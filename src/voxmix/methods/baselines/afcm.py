@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._image import SPREAD, Image
-from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Fuzzy
-from voxmix.methods.baselines._distances import Squares
-from voxmix.methods.baselines._fields import Gain
-from voxmix.methods.baselines._rules import fuzzy
-from voxmix.methods.baselines._smoothers import penalised
+from voxmix.methods.clustering.distances import Squares
+from voxmix.methods.clustering.fields import Gain
+from voxmix.methods.clustering.loop import WINDOW_MM, Clustering, Fuzzy
+from voxmix.methods.clustering.rules import fuzzy
+from voxmix.methods.clustering.smoothers import penalised
+from voxmix.methods.parts.image import SPREAD, Image
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Fuzzy, Windowed
-from voxmix.methods.baselines._distances import Squares
-from voxmix.methods.baselines._fields import local_gain
-from voxmix.methods.baselines._rules import fuzzy
+from voxmix.methods.clustering.distances import Squares
+from voxmix.methods.clustering.fields import local_gain
+from voxmix.methods.clustering.loop import WINDOW_MM, Clustering, Fuzzy, Windowed
+from voxmix.methods.clustering.rules import fuzzy
+from voxmix.methods.parts.image import Image
 
 
 @dataclass(frozen=True)

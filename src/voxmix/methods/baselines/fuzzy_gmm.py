@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import Clustering, Stopping
-from voxmix.methods.baselines._distances import Gaussians
-from voxmix.methods.baselines._rules import fuzzy
+from voxmix.methods.clustering.distances import Gaussians
+from voxmix.methods.clustering.loop import Clustering, Stopping
+from voxmix.methods.clustering.rules import fuzzy
+from voxmix.methods.parts.image import Image
 
 
 @dataclass(frozen=True)

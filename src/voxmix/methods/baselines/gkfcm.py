@@ -3,10 +3,10 @@
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import Clustering, Fuzzy
-from voxmix.methods.baselines._distances import Kernels
-from voxmix.methods.baselines._rules import fuzzy
+from voxmix.methods.clustering.distances import Kernels
+from voxmix.methods.clustering.loop import Clustering, Fuzzy
+from voxmix.methods.clustering.rules import fuzzy
+from voxmix.methods.parts.image import Image
 
 
 def fit(volume: Volume, parameters: Fuzzy) -> Fit:

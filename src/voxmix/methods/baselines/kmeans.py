@@ -3,10 +3,10 @@
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import Clustering, Stopping
-from voxmix.methods.baselines._distances import Squares
-from voxmix.methods.baselines._rules import closest
+from voxmix.methods.clustering.distances import Squares
+from voxmix.methods.clustering.loop import Clustering, Stopping
+from voxmix.methods.clustering.rules import closest
+from voxmix.methods.parts.image import Image
 
 
 def fit(volume: Volume, parameters: Stopping) -> Fit:

@@ -7,11 +7,11 @@ import numpy as np
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Windowed
-from voxmix.methods.baselines._distances import Squares
-from voxmix.methods.baselines._fields import local_gain
-from voxmix.methods.baselines._rules import fuzzy, possibilistic
+from voxmix.methods.clustering.distances import Squares
+from voxmix.methods.clustering.fields import local_gain
+from voxmix.methods.clustering.loop import WINDOW_MM, Clustering, Windowed
+from voxmix.methods.clustering.rules import fuzzy, possibilistic
+from voxmix.methods.parts.image import Image
 
 
 @dataclass(frozen=True)

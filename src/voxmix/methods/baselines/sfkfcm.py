@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method, parameter
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Fuzzy, Windowed
-from voxmix.methods.baselines._distances import Kernels
-from voxmix.methods.baselines._fields import LogOffset
-from voxmix.methods.baselines._rules import fuzzy
-from voxmix.methods.baselines._smoothers import window
+from voxmix.methods.clustering.distances import Kernels
+from voxmix.methods.clustering.fields import LogOffset
+from voxmix.methods.clustering.loop import WINDOW_MM, Clustering, Fuzzy, Windowed
+from voxmix.methods.clustering.rules import fuzzy
+from voxmix.methods.clustering.smoothers import window
+from voxmix.methods.parts.image import Image
 
 
 @dataclass(frozen=True)

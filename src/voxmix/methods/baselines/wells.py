@@ -3,12 +3,12 @@
 from voxmix.core.fit import Fit
 from voxmix.core.method import Method
 from voxmix.core.volume import Volume
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._clustering import WINDOW_MM, Clustering, Windowed
-from voxmix.methods.baselines._distances import Gaussians
-from voxmix.methods.baselines._fields import LogOffset
-from voxmix.methods.baselines._rules import bayes
-from voxmix.methods.baselines._smoothers import window
+from voxmix.methods.clustering.distances import Gaussians
+from voxmix.methods.clustering.fields import LogOffset
+from voxmix.methods.clustering.loop import WINDOW_MM, Clustering, Windowed
+from voxmix.methods.clustering.rules import bayes
+from voxmix.methods.clustering.smoothers import window
+from voxmix.methods.parts.image import Image
 
 
 def fit(volume: Volume, parameters: Windowed) -> Fit:

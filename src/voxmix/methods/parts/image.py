@@ -9,7 +9,7 @@ import numpy as np
 from voxmix.compute.threads import parallel_range
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
-from voxmix.methods._gaps import without_gaps
+from voxmix.methods.parts.gaps import without_gaps
 from voxmix.model.histogram import Histogram, histogram, spread_sample
 from voxmix.model.kmeans import kmeans, members
 from voxmix.model.mixtures.blocks import Blocks

@@ -10,12 +10,12 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.core.volume import Volume
-from voxmix.methods._sites import Sites, board_of
+from voxmix.methods.parts.sites import Sites, board_of
 from voxmix.model.fill import fill_from_nearest
 from voxmix.model.kmeans import kmeans
 from voxmix.model.potts.chessboard import Chessboard
 from voxmix.model.potts.icm import Gaussians, iterate
-from voxmix.model.potts.seeding import add_centres, histogram_peak
+from voxmix.model.seeding import add_centres, histogram_peak
 
 PUBLISHED = {"covariance": "full", "beta": 0.5, "anchored": False}
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from voxmix.methods.baselines._voxels import Voxels
+from voxmix.methods.clustering.voxels import Voxels
 from voxmix.model.mixtures import gaussians
 
 _TINY = 1e-30

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxmix.methods._image import Image
-from voxmix.methods.baselines._smoothers import Smoother, window
-from voxmix.methods.baselines._voxels import Voxels
+from voxmix.methods.clustering.smoothers import Smoother, window
+from voxmix.methods.clustering.voxels import Voxels
+from voxmix.methods.parts.image import Image
 from voxmix.model.mixtures.blocks import FAINT, GAIN_LIMITS, Blocks
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
-from voxmix.methods._image import SPREAD, Image
-from voxmix.methods._outcome import judged
-from voxmix.methods.baselines._distances import Classes, Gaussians
-from voxmix.methods.baselines._fields import Field
-from voxmix.methods.baselines._rules import Rule, bayes
-from voxmix.methods.baselines._voxels import Voxels, neighbour_moments
+from voxmix.methods.clustering.distances import Classes, Gaussians
+from voxmix.methods.clustering.fields import Field
+from voxmix.methods.clustering.rules import Rule, bayes
+from voxmix.methods.clustering.voxels import Voxels, neighbour_moments
+from voxmix.methods.parts.image import SPREAD, Image
+from voxmix.methods.parts.outcome import judged
 from voxmix.model.histogram import spread_sample
 from voxmix.model.labels import labels_of
 

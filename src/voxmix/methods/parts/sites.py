@@ -11,14 +11,14 @@ from voxmix.compute.device import download, upload
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
 from voxmix.core.volume import Volume
-from voxmix.methods._gaps import complete_voxels
-from voxmix.methods._outcome import judged
+from voxmix.methods.parts.gaps import complete_voxels
+from voxmix.methods.parts.outcome import judged
 from voxmix.model.histogram import spread_sample
 from voxmix.model.labels import labels_of
 from voxmix.model.potts.chessboard import Chessboard
 from voxmix.model.potts.field import Field
 from voxmix.model.potts.limits import MeanLimits
-from voxmix.model.potts.seeding import add_centres
+from voxmix.model.seeding import add_centres
 
 _SAMPLE = 10_000
 _MOST_DRIFT = 0.2  # of the way to the next tissue: what partly filled voxels can explain
