@@ -39,13 +39,13 @@ class Run:
 
 
 def command(module: str, *arguments: object, **environment: str) -> list[float]:
-    """Run `python -m module`. Gives the numbers that it prints, then its seconds and peak MiB."""
+    """Run `python -m module`. Gives its seconds and peak MiB, after a peer's own timing."""
     line = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", module, *map(str, arguments)]
     limits = dict.fromkeys(_LIMITS, str(THREADS))
     done = subprocess.run(line, env=os.environ | limits | environment, capture_output=True)
     if done.returncode not in (0, 3):  # a result that fails its checks still has a score
         raise SystemExit(done.stderr.decode())
-    return list(map(float, done.stdout.split()))
+    return list(map(float, done.stdout.split()[-3 if "peer" in module else -2 :]))
 
 
 def save(case: Case, folder: Path) -> tuple[list[Path], Path | None]:
@@ -79,13 +79,20 @@ def voxmix_command(case: Case, *options: str, repeats: int, **environment: str) 
     return np.median(runs, axis=0).tolist()
 
 
+def peer_command(
+    peer: str, classes: int, folder: Path, mask: Path | None, files: Sequence[Path]
+) -> list[float]:
+    """Seconds in process, seconds as a command, and peak MiB."""
+    return command("benchmarks.peer_command", peer, classes, folder, mask or "nonzero", *files)
+
+
 def _run_peer(peer: str, case: Case) -> Run:
     with tempfile.TemporaryDirectory() as name:
         files, mask = save(case, Path(name))
-        figures = command("benchmarks.peer_command", peer, f"{name}/out", mask or "nonzero", *files)
+        figures = peer_command(peer, 3, Path(name, "out"), mask, files)
         labels, *maps = (
             np.asanyarray(nibabel.load(f"{name}/out/{stem}.nii.gz").dataobj)
-            for stem in ("labels", "csf", "gm", "wm")
+            for stem in ("labels", "class-1", "class-2", "class-3")
         )
     return Run(labels, maps, *figures)
 

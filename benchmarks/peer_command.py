@@ -1,6 +1,6 @@
-"""A peer as a whole command: it reads scans, and writes labels, three maps and the corrected T1.
+"""A peer as a whole command: it reads scans, and writes labels, the maps and the corrected T1.
 
-python -m benchmarks.peer_command PEER FOLDER MASK|nonzero IMAGE ...
+python -m benchmarks.peer_command PEER CLASSES FOLDER MASK|nonzero IMAGE ...
 
 It prints the seconds that it spent between reading and writing.
 """
@@ -13,21 +13,22 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from benchmarks.peers import MODULES, PEERS
+from benchmarks.peers import MODULES, PEERS, Problem
 
 
-def main(peer: str, folder: str, mask_file: str, *files: str) -> None:
+def main(peer: str, classes: str, folder: str, mask_file: str, *files: str) -> None:
     for module in ("ants", MODULES.get(peer, "ants")):
         import_module(module)
     images = [nibabel.load(file) for file in files]
     arrays = [np.asanyarray(image.dataobj) for image in images]
     mask = (arrays[0] if mask_file == "nonzero" else nibabel.load(mask_file).get_fdata()) != 0
+    spacing = tuple(map(float, images[0].header.get_zooms()))
     start = time.perf_counter()
-    maps, corrected = PEERS[peer](arrays, mask, tuple(map(float, images[0].header.get_zooms())))
+    maps, corrected = PEERS[peer](Problem(arrays, mask, spacing, int(classes)))
     print(time.perf_counter() - start)
     order = np.argsort([np.average(corrected[mask], weights=tissue[mask]) for tissue in maps])
     labels = (np.argsort(order).astype(np.uint8)[maps.argmax(axis=0)] + 1) * mask
-    outputs = {name: maps[k] * mask for name, k in zip(("csf", "gm", "wm"), order, strict=True)}
+    outputs = {f"class-{rank + 1}": maps[k] * mask for rank, k in enumerate(order)}
     Path(folder).mkdir(exist_ok=True)
     for name, array in (outputs | {"labels": labels, "corrected": corrected}).items():
         stored = array if name == "labels" else array.astype(np.float32, copy=False)

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from voxmix.brain.extraction import atlas
 from voxmix.brain.extraction.stripped import sphere_points
-from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.sampling import Field
 from voxmix.model.geometry.surface import Mesh
 
 VERTICES = 12_000
@@ -60,7 +61,7 @@ def in_vault(points: np.ndarray) -> np.ndarray:
 def labelled_points(distance: Field, gm: Field, wm: Field) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
     indices = random.uniform(0, np.subtract(distance.data.shape, 1), (10 * POINTS, 3))
-    points = transformed(distance.affine, indices)
+    points = apply_affine(distance.affine, indices)
     outwards, grey, white = distance.at(points), gm.at(points), wm.at(points)
     vault, shell = in_vault(points), outwards // atlas.SHELL_MM
     labels = np.select(
@@ -86,7 +87,7 @@ def main() -> None:
     heights = t1.affine[2, 3] + np.arange(t1.data.shape[2])
     brain = (t1.data > 0) & (heights >= LOWEST_MM)
     distance = t1.holding(signed_distance(brain))
-    centre = transformed(t1.affine, np.array(ndimage.center_of_mass(brain)))
+    centre = apply_affine(t1.affine, np.array(ndimage.center_of_mass(brain)))
     mesh, vertices = shrink_wrap(distance, centre)
     points, labels = labelled_points(distance, gm, wm)
     np.savez_compressed(

@@ -167,3 +167,7 @@ def _guidance(
         {"priors": priors} if arguments.Prior else {"init": fast_inputs.likeliest_labels(priors)}
     )
     return keywords, moved
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -8,6 +8,7 @@ from voxmix import __version__
 from voxmix.cohort import fingerprint
 from voxmix.cohort.entry import Entry
 from voxmix.cohort.state import Record, State
+from voxmix.compute.device import require_device
 from voxmix.pipeline.options import choose_method, require_whole_number
 
 
@@ -28,12 +29,10 @@ class Study:
         rest = dict(options)
         method, parameters, device = rest.pop("method"), rest.pop("parameters"), rest.pop("device")
         choice = choose_method(
-            method,
-            parameters,
-            rest["as_published"],
-            rest["classes"],
-            device=device if runs_here else "cpu",
+            method, parameters, rest["as_published"], rest["classes"], device=device
         )
+        if runs_here:
+            require_device(device)
         require_whole_number("--seed", rest["seed"], 0, 2**32 - 1)
         settings = fingerprint.digest([__version__, choice.name, asdict(choice.parameters), rest])
         return cls(state, options, settings, report, overwrite, __version__)

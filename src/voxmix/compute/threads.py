@@ -20,6 +20,7 @@ from voxmix.compute.cores import available_cores
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+_SLAB_VOXELS = 200_000
 _count: ContextVar[int | None] = ContextVar("threads", default=None)
 _state = threading.local()
 
@@ -78,6 +79,13 @@ def parallel_range(
     """
     starts = range(0, count, step)
     return parallel_map(lambda start: function(start, min(start + step, count), *arguments), starts)
+
+
+def parallel_planes(function: Callable[..., Value], *arrays: Any) -> list[Value]:
+    """Call `function` on matching slabs of the arrays, small enough to stay in the cache."""
+    planes = max(_SLAB_VOXELS // arrays[0][0].size, 1)
+    starts = range(0, len(arrays[0]), planes)
+    return parallel_map(lambda at: function(*(array[at : at + planes] for array in arrays)), starts)
 
 
 @cache

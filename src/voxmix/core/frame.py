@@ -1,5 +1,6 @@
 """The way from an input's grid to the working arrays and back."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,11 @@ class Frame:
             to_grid[axis, working] = step
             to_grid[axis, 3] = span.start if step > 0 else self.grid.shape[axis] - 1 - span.start
         return self.grid.affine @ to_grid
+
+    @property
+    def corners(self) -> np.ndarray:
+        """The working indices (8, 3) of the box's corners."""
+        return np.array([*itertools.product(*((0, s.stop - s.start - 1) for s in self.box))])
 
     def view(self, array: np.ndarray) -> np.ndarray:
         """The box of an array on the grid, sharing its memory."""

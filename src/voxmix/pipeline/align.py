@@ -1,24 +1,24 @@
 """Bring images onto the grid of the outputs."""
 
-import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from nibabel.affines import apply_affine
 
 from voxmix.brain.extraction.stripped import is_stripped
 from voxmix.brain.foreground import background_value, foreground
 from voxmix.compute.threads import parallel_map
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
+from voxmix.core.grids import on_grid, same_voxels
 from voxmix.core.scan import Grid, Scan
 from voxmix.model.geometry.motion import Target, find_motion
 from voxmix.model.geometry.registration import Match
 from voxmix.model.geometry.resampling import resample
-from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.sampling import Field
 
-_TOLERANCE_VOXELS = 0.01
 _LEAST_INFORMATION = 0.05  # nats a voxel, between two contrasts that are in line
 _POINTS_TO_JUDGE = 1000
 _REACH_VOXELS = 8  # of the interpolation, and of the blur that fills in where data end
@@ -90,7 +90,7 @@ def _align(
 ) -> Aligned:
     grid, log = reference.grid, logging.getLogger("voxmix")
     if motion is not None:
-        shift = np.linalg.norm(transformed(motion, target.centre) - target.centre)
+        shift = np.linalg.norm(apply_affine(motion, target.centre) - target.centre)
         angle = np.degrees(np.arccos(min((np.trace(motion) - 2) / 2, 1)))
         log.info("%s: moved by %.1f mm and %.1f degrees into line.", scan.name, shift, angle)
     if match.information < _LEAST_INFORMATION and len(target.points) >= _POINTS_TO_JUDGE:
@@ -112,43 +112,10 @@ def _resampled(scan: Scan, grid: Grid, motion: np.ndarray, mask: np.ndarray) -> 
     if not mask.all() and is_stripped(scan):
         source = Field.of(replace(scan, data=np.where(foreground(scan.data), scan.data, _MISSING)))
     source = source.shrunk(grid.spacing.min())  # average finer voxels rather than skip them
-    source = source.around(transformed(motion @ box.affine, _corners(box)), _REACH_VOXELS)
+    source = source.around(apply_affine(motion @ box.affine, box.corners), _REACH_VOXELS)
     inside = box.view(mask)
     to_source = np.linalg.inv(source.affine) @ motion @ box.affine
     values = resample(source.data, to_source, inside.shape, sharp=True, where=inside)
     data = np.full(grid.shape, _MISSING if background is None else background, np.float32, "F")
     np.copyto(box.view(data), values, where=inside)
     return data
-
-
-def on_grid(scan: Scan, grid: Grid) -> np.ndarray:
-    """The data of a scan that lies on `grid` already, but perhaps in another axis order."""
-    data = same_voxels(scan, grid)
-    if data is None:
-        alike = scan.grid.describe() == grid.describe()
-        found = "placed elsewhere in space" if alike else scan.grid.describe()
-        raise InputError(
-            f"{scan.name}: is on another grid ({found}) than the image ({grid.describe()}). "
-            "Resample it to the image's grid."
-        )
-    return data
-
-
-def same_voxels(scan: Scan, grid: Grid) -> np.ndarray | None:
-    """The scan's data in the axis order of `grid`, or None if its voxels lie elsewhere."""
-    if not (scan.grid.oriented and grid.oriented):
-        return scan.data if scan.grid.shape == grid.shape else None
-    own, target = Frame.whole(scan.grid), Frame.whole(grid)
-    if own.box != target.box:
-        return None
-    corners = _corners(own)
-    shift = transformed(np.linalg.solve(target.affine, own.affine), corners) - corners
-    if np.abs(shift).max() > _TOLERANCE_VOXELS:
-        return None
-    flips = tuple(slice(None, None, step) for step in target.steps)
-    return own.view(scan.data)[flips].transpose(np.argsort(target.axes))
-
-
-def _corners(frame: Frame) -> np.ndarray:
-    """The working indices (8, 3) of the corners of a frame's box."""
-    return np.array([*itertools.product(*((0, span.stop - span.start - 1) for span in frame.box))])

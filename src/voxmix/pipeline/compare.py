@@ -12,11 +12,12 @@ from voxmix.compute.device import require_device
 from voxmix.compute.threads import use_threads
 from voxmix.core.comparison import Comparison, Entry
 from voxmix.core.errors import InputError
+from voxmix.core.grids import on_grid
 from voxmix.core.progress import track
 from voxmix.core.result import TISSUES, Result
 from voxmix.core.scan import Scan
 from voxmix.io.read import Source, read_scan
-from voxmix.pipeline.align import finest, on_grid
+from voxmix.pipeline.align import finest
 from voxmix.pipeline.inputs import Inputs, read_inputs
 from voxmix.pipeline.options import (
     MOST_CLASSES,

@@ -8,12 +8,12 @@ import numpy as np
 
 from voxmix.brain.foreground import foreground
 from voxmix.core.errors import InputError
+from voxmix.core.grids import on_grid
 from voxmix.core.scan import Scan
 from voxmix.io import fsl
 from voxmix.io.read import read_scan
 from voxmix.model.geometry.resampling import resample
 from voxmix.model.kmeans import nearest
-from voxmix.pipeline.align import on_grid
 
 _MOST_NEGATIVE = 0.02  # share of the voxels, beyond which negative values are signal
 _LEAST_COVER = 0.5  # share of the mask that the priors must reach

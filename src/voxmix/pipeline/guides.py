@@ -6,9 +6,9 @@ import numpy as np
 
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
+from voxmix.core.grids import on_grid
 from voxmix.core.result import LESION_LABEL, TISSUES
 from voxmix.core.scan import Grid, Scan
-from voxmix.pipeline.align import on_grid
 from voxmix.pipeline.options import MOST_CLASSES, Classes
 from voxmix.pipeline.scoring import as_labels
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxmix.brain.foreground import background_value
-from voxmix.compute.threads import parallel_range
+from voxmix.compute.threads import parallel_planes
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 
 _SAMPLE = 50_000
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ def cropped(data: np.ndarray, frame: Frame) -> np.ndarray:
     """A copy of the frame's box, in a floating type that holds its values exactly."""
     source = frame.view(data)
     box = np.empty(source.shape, np.result_type(data, np.float32))
-    parallel_range(lambda start, stop: np.copyto(box[start:stop], source[start:stop]), len(box))
+    parallel_planes(np.copyto, box, source)
     return box
 
 
@@ -56,11 +57,7 @@ def condition(
     `box` is overwritten. With `gaps`, background inside the region counts as missing data.
     """
     background = background_value(scan.data)
-    absent = np.isnan(box)
-    if background is not None and gaps:
-        absent |= box == background
-    absent &= region
-    missing = absent if absent.any() else None
+    missing = _absent(box, region, background if gaps else None)
     known = fitted if missing is None else fitted & ~missing
     step = max(1, round((np.count_nonzero(known) / _SAMPLE) ** (1 / 3)))
     sample = box[::step, ::step, ::step][known[::step, ::step, ::step]].astype(np.float64)
@@ -75,23 +72,48 @@ def condition(
     if not 1e-33 < max(abs(low), abs(high)) < 1e33:
         raise InputError(f"{scan.name}: has values near {high:.0e}, beyond float32. Rescale it.")
     offset = _offset(background, low, dark, high, brain)
-    if offset:
-        np.subtract(box, np.float64(offset), out=box, casting="same_kind")
-    np.putmask(box, ~region, 0)
+    least, most = _shift(box, region, offset)
     values = box.astype(np.float32, copy=False)
     reach = (high - low) / 2
     floor, ceiling = float(min(low - reach - offset, 0)), float(high + reach - offset)
-    least, most = values.min(), values.max()
     if missing is None and fitted is region and floor <= least and most <= ceiling:
         return Channel(values, values, None, offset)
-    tamed = np.clip(values, floor, ceiling)
-    if not np.isfinite([least, most]).all():
+    tamed = np.empty_like(values)
+    parallel_planes(lambda some, out: np.clip(some, floor, ceiling, out=out), values, tamed)
+    if not -_LARGEST < least <= most < _LARGEST:
         np.copyto(values, tamed, where=np.isinf(values))
     if missing is not None:
         tamed[missing], values[missing] = middle - offset, 0
     if fitted is not region:
         tamed *= fitted
     return Channel(values, tamed, None if missing is None else missing & fitted, offset)
+
+
+def _absent(box: np.ndarray, region: np.ndarray, blank: float | None) -> np.ndarray | None:
+    """The voxels of the region that are NaN or `blank`, if there are any."""
+    absent = np.empty_like(region)
+
+    def mark(values: np.ndarray, inside: np.ndarray, out: np.ndarray) -> bool:
+        np.isnan(values, out=out)
+        if blank is not None:
+            out |= values == blank
+        out &= inside
+        return bool(out.any())
+
+    return absent if any(parallel_planes(mark, box, region, absent)) else None
+
+
+def _shift(box: np.ndarray, region: np.ndarray, offset: float) -> tuple[float, float]:
+    """Take off the offset and clear the outside, in place. Gives the range, or NaN."""
+
+    def shift(values: np.ndarray, inside: np.ndarray) -> tuple[float, float]:
+        if offset:
+            np.subtract(values, np.float64(offset), out=values, casting="same_kind")
+        np.putmask(values, ~inside, 0)
+        return values.min(), values.max()
+
+    ranges = np.array(parallel_planes(shift, box, region))
+    return float(ranges.min()), float(ranges.max())
 
 
 def _offset(background: float | None, low: float, dark: float, high: float, brain: bool) -> float:

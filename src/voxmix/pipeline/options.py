@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from voxmix import methods
-from voxmix.compute.device import require_device
 from voxmix.core.errors import InputError
 from voxmix.core.method import Method
 
@@ -55,7 +54,6 @@ def choose_method(
             able = [other for other in methods.names() if getattr(methods.load(other), ability)]
             raise InputError(f"{name} cannot use {request}. These methods can: {', '.join(able)}.")
     parameters = method.configure(settings or {}, as_published)
-    require_device(device)
     return Choice(name, method, parameters, as_published, device)
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from voxmix.brain.extraction.find import find_brain
 from voxmix.brain.identity.anatomy import CONTRASTS, Reading, anatomy_of, read_images
-from voxmix.compute.threads import parallel_map
+from voxmix.compute.threads import parallel_map, parallel_planes
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.result import TISSUES, Input, MaskSource
@@ -130,9 +131,13 @@ def _choose_mask(inputs: Inputs, reference: Scan, brain: bool) -> tuple[np.ndarr
 
 def _with_data(mask: np.ndarray, images: list[np.ndarray]) -> np.ndarray:
     """The mask without the voxels that are NaN in every image."""
-    region = np.array(mask, order="C")
-    if all(np.isnan(image.max()) for image in images):
-        region &= ~np.logical_and.reduce([np.isnan(image) for image in images])
+    region = np.empty(mask.shape, bool)
+
+    def fill(out: np.ndarray, inside: np.ndarray, *slabs: np.ndarray) -> None:
+        out[...] = inside
+        out &= reduce(np.logical_or, (slab == slab for slab in slabs))
+
+    parallel_planes(fill, region, mask, *images)
     return region
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from voxmix.brain.checks import check_brain, check_convergence
+from voxmix.compute.device import require_device
 from voxmix.compute.threads import use_threads
 from voxmix.core.result import Recipe
 from voxmix.io.read import Source
@@ -75,6 +76,7 @@ def segment(
     )
     if threads is not None:
         require_whole_number("--threads", threads, 1, 1024)
+    require_device(device)
     timings: dict[str, float] = {}
     with use_threads(threads):
         with _timed("read", timings):

@@ -6,8 +6,8 @@ import numpy as np
 
 from voxmix import metrics
 from voxmix.core.errors import InputError
+from voxmix.core.grids import on_grid
 from voxmix.core.scan import Scan
-from voxmix.pipeline.align import on_grid
 
 Kind = Literal["labels", "images"]
 MOST_GUESSED_LABELS = 32

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from nibabel.affines import apply_affine
 
 from voxmix.brain.extraction.atlas import CSF, GM, RIM, WM, Atlas
 from voxmix.brain.extraction.head import Head, ramp
 from voxmix.model.geometry.rays import Rays, fading_maximum
 from voxmix.model.geometry.resampling import resample
-from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.sampling import Field
 from voxmix.model.geometry.surface import Mesh
 
 
@@ -46,7 +47,7 @@ class Shades:
 
     @classmethod
     def of(cls, head: Head, atlas: Atlas, pose: np.ndarray) -> "Shades":
-        points, labels = transformed(pose, atlas.landmarks.points), atlas.landmarks.labels
+        points, labels = apply_affine(pose, atlas.landmarks.points), atlas.landmarks.labels
         values = head.fine.at(points) / head.level.at(points)
         seen = np.isfinite(values)
         values /= np.median(values[seen & (labels > CSF) & (labels < RIM)]) + 1e-6
@@ -75,7 +76,7 @@ _DARK_CSF = Shades(csf=0.25, cortex=0.95, white=1)
 
 
 def fit_outline(head: Head, atlas: Atlas, pose: np.ndarray, shades: Shades) -> Outline:
-    mesh, placed = atlas.mesh, transformed(pose, atlas.vertices)
+    mesh, placed = atlas.mesh, apply_affine(pose, atlas.vertices)
     vertices = placed
     for stage in (*_ROUGH_PASSES, _FINE_PASS):
         fine = stage is _FINE_PASS

@@ -3,13 +3,13 @@
 import itertools
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from nibabel.eulerangles import euler2mat
 
 from voxmix.brain.extraction.atlas import RIM, SHELLS, VAULT_SHELLS, Atlas
 from voxmix.brain.extraction.head import ramp
 from voxmix.model.geometry.registration import RIGID, SIMILAR, STRETCHED, Match, measure, register
-from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.sampling import Field
 
 _USUAL_SCALE = 0.92  # the atlas is larger than most brains
 _SCALES = (0.5, 1.2)
@@ -66,7 +66,7 @@ def _centres(head: Field, count: int = 3) -> list[np.ndarray]:
     tissue = np.pad(ramp(coarse.data, 0.1, 0.3), 1)
     padded = Field(tissue, coarse.affine @ from_matvec(np.eye(3), [-1, -1, -1]))
     roundness = (padded.blurred(30).data - 0.7 * padded.blurred(60).data).ravel()
-    places = transformed(padded.affine, np.indices(tissue.shape).reshape(3, -1).T)
+    places = apply_affine(padded.affine, np.indices(tissue.shape).reshape(3, -1).T)
     centres = []
     for _ in range(count):
         centres.append(places[roundness.argmax()])

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 
 from voxmix.model.geometry.registration import Landmarks, Match, measure, register
-from voxmix.model.geometry.sampling import Field, transformed
+from voxmix.model.geometry.sampling import Field
 
 _UNITS_PER_RADIUS = 30  # lengths are in units of the region's size: about 2 mm for a brain
 _LABELS = 16
@@ -29,7 +29,7 @@ class Target:
     @classmethod
     def of(cls, image: Field, region: np.ndarray) -> "Target":
         glimpse = np.argwhere(region[::4, ::4, ::4]) * 4
-        places = transformed(image.affine, glimpse if len(glimpse) > 50 else np.argwhere(region))
+        places = apply_affine(image.affine, glimpse if len(glimpse) > 50 else np.argwhere(region))
         centre, radius = places.mean(axis=0), np.linalg.norm(places.std(axis=0))
         unit = float(max(radius / _UNITS_PER_RADIUS, image.spacing.min()))
         share = image.holding(region).shrunk(unit)
@@ -39,7 +39,7 @@ class Target:
         # Off the grid, since interpolation smooths noise and would favour some shifts.
         jitter = random.uniform(-0.5, 0.5, (len(cells), 3)) * (np.array(share.data.shape) > 1)
         indices = np.transpose(np.unravel_index(cells, share.data.shape)) + jitter
-        points = transformed(share.affine, indices)
+        points = apply_affine(share.affine, indices)
         deep = share.blurred(1.2 * unit).at(points) > 0.97
         deep |= deep.mean() < 0.2  # a thin region is all rim
         return cls(_tamed(image.shrunk(unit), points), centre, points - centre, deep, unit)
@@ -65,13 +65,13 @@ def find_motion(target: Target, image: Field) -> tuple[np.ndarray | None, Match]
     unit, some = target.unit, target.points[:_SEARCH_POINTS]
     image = image.shrunk(unit)
     rest, middle = (from_matvec(np.eye(3), place) for place in (target.centre, _middle(image)))
-    image = _tamed(image, np.r_[transformed(rest, some), transformed(middle, some)])
+    image = _tamed(image, np.r_[apply_affine(rest, some), apply_affine(middle, some)])
 
     def still(match: Match) -> bool:
-        shifts = transformed(match.transform - rest, some)
+        shifts = apply_affine(match.transform - rest, some)
         return bool(np.sqrt(np.square(shifts).sum(axis=1).mean()) < _STILL * unit)
 
-    sharp = _detail(image, unit, transformed(rest, target.detail.points[:_SEARCH_POINTS]))
+    sharp = _detail(image, unit, apply_affine(rest, target.detail.points[:_SEARCH_POINTS]))
     few = target.detail.first(_GLANCE_POINTS)
     near = register(sharp, few, rest, tolerance=0.03 * unit, iterations=4)
     if still(near) and _is_peak(sharp, few, near, 2 * unit):
@@ -81,7 +81,7 @@ def find_motion(target: Target, image: Field) -> tuple[np.ndarray | None, Match]
     for blur in (3, 1.2):
         soft, outline = image.blurred(blur * unit), target.outline(blur)
         starts = [register(soft, outline, at, tolerance=0.05 * unit).transform for at in starts]
-    sharp = _detail(image, unit, np.concatenate([transformed(at, some) for at in starts]))
+    sharp = _detail(image, unit, np.concatenate([apply_affine(at, some) for at in starts]))
     rivals = [register(sharp, few, at, tolerance=0.03 * unit) for at in (near.transform, *starts)]
     best = register(sharp, target.detail, max(rivals, key=_total).transform, tolerance=0.003 * unit)
     unmoved = measure(sharp, target.detail, rest)[0]
@@ -107,7 +107,7 @@ def _middle(image: Field) -> np.ndarray:
     """The centre of what stands out from the background."""
     data = np.nan_to_num(image.data[::2, ::2, ::2].astype(np.float64))
     bright = data >= min(data.mean(), data.max())
-    return transformed(image.affine, 2 * np.argwhere(bright).mean(axis=0))
+    return apply_affine(image.affine, 2 * np.argwhere(bright).mean(axis=0))
 
 
 def _detail(image: Field, unit: float, points: np.ndarray) -> Field:

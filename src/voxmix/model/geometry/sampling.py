@@ -4,17 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 
 from voxmix.compute.jit import kernel
 from voxmix.core.frame import Frame
 from voxmix.core.scan import Scan
 from voxmix.model.filters import blur
-
-
-def transformed(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Points (..., 3) under an affine matrix (4, 4)."""
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +62,7 @@ class Field:
         return self.holding(blur(self.data, sigma / self.spacing))
 
     def indices(self, points: np.ndarray) -> np.ndarray:
-        return transformed(self._to_indices, points)
+        return apply_affine(self._to_indices, points)
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """Trilinear values at points (..., 3); NaN beyond the field of view."""
