@@ -6,7 +6,7 @@ import pytest
 import voxmix
 from benchmarks import cases
 from benchmarks.papers._shared import section
-from tests.test_contract import head, segment_head
+from tests.test_contract import Way, head, segment_head
 
 
 @pytest.mark.parametrize("name", ["skew-normal", "flgmm"])
@@ -20,13 +20,13 @@ def test_csf_stays_out_of_grey_matter_in_a_tight_mask(name, data):
 def test_a_bright_vessel_does_not_fall_in_the_tail_of_a_wide_class():
     image, vessel = head().images["t1"].copy(), np.s_[30, 40:60, 40]
     image[vessel] = 1500
-    assert np.all(segment_head("skew-normal", image).labels[vessel] == 3)
+    assert np.all(segment_head(Way("skew-normal"), image).labels[vessel] == 3)
 
 
 def test_fusion_restores_a_vessel_that_it_leaves_out_of_its_classes():
     image, vessel = head().images["t1"].copy(), np.s_[30, 40:60, 40]
     image[vessel] = 1400
-    result = segment_head("fusion", image, parameters={"noise_sd": 1}, bias=False)
+    result = segment_head(Way("fusion"), image, parameters={"noise_sd": 1}, bias=False)
     np.testing.assert_allclose(result.images["restored"][vessel], 1400, rtol=0.02)
 
 

@@ -18,7 +18,7 @@ SPACING = (2.0, 2.0, 3.0)
 
 class Way(NamedTuple):
     method: str
-    device: str
+    device: str = "cpu"
 
     def segment(self, image, mask=None, spacing=None, **options):
         if self.device == "cuda" and not has_gpu():

@@ -67,6 +67,19 @@ def test_the_code_runs(page, scans, tmp_path, monkeypatch):
             assert language in SHOWN_ONLY, f"mark this block as sh, python or text:\n{code}"
 
 
+def test_a_method_can_be_added_as_the_guide_says(tmp_path):
+    module, steps = (code for _, code in blocks(ROOT / "docs/architecture.md")[:2])
+    source = shutil.copytree(ROOT / "src", tmp_path / "src")  # with its compiled kernels
+    (source / "voxmix/methods/sample_means.py").write_text(module)
+    launchers = {"voxmix": ["voxmix"], "python3": ["pytest", "-p", "no:cacheprovider"]}
+    for program, *words in map(str.split, steps.splitlines()):
+        words = [
+            f"{ROOT}/{w}" if "tests/" in w else w for w in words if w not in ("run.py", "test")
+        ]
+        line = [sys.executable, "-m", *launchers[program], *words]
+        subprocess.run(line, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(source)}, check=True)
+
+
 @each(PAGES)
 def test_relative_links_resolve(page):
     text = re.sub(r"`[^`]*`", "", prose(page))

@@ -9,14 +9,17 @@ from voxmix.model.polynomial import PolynomialBasis
 SHAPES = [(7, 9, 21), (1, 30, 5), (2, 1, 3)]
 
 
+@pytest.mark.parametrize("mode", ["nearest", "constant"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_separable_filter_matches_scipy(shape):
+def test_separable_filter_matches_scipy(shape, mode):
     random = np.random.default_rng(0)
     expected = image = random.normal(size=shape)
     taps = [random.normal(size=length) for length in (3, 1, 7)]
     for axis, weights in enumerate(taps):
-        expected = ndimage.correlate1d(expected, weights, axis, mode="nearest")
-    np.testing.assert_allclose(separable_filter(image, taps), expected, atol=1e-4)
+        expected = ndimage.correlate1d(expected, weights, axis, mode=mode)
+    np.testing.assert_allclose(
+        separable_filter(image, taps, mode == "nearest"), expected, atol=1e-4
+    )
 
 
 def test_depth_matches_scipy():

@@ -9,9 +9,11 @@ from voxmix.model.labels import labels_of
 from voxmix.model.lattice import Lattice
 from voxmix.model.noise import edge_widths
 from voxmix.model.tissues.axis import TissueAxis
+from voxmix.model.tissues.context import lean_to_priors
 from voxmix.model.tissues.denoise import average_pairs, denoise, pairs
 from voxmix.model.tissues.padded import Padded
 from voxmix.model.tissues.unmix import unmix
+from voxmix.model.tissues.ventricles import remix_walls
 
 SHAPES = [(6, 7, 19), (1, 9, 40), (1, 1, 5)]
 
@@ -66,6 +68,41 @@ def test_without_noise_fractions_are_linear_between_the_levels(shape):
         expected = [np.interp(values[at], [0, *levels[:, *at]], pure) for pure in np.eye(3)]
         np.testing.assert_allclose(maps[:, *at], np.multiply(expected, mask[at]), atol=1e-3)
     assert np.array_equal(labels_of(maps, mask), (maps.argmax(axis=0) + 1) * mask)
+
+
+def test_local_levels_are_interpolated_between_the_lattice_points(monkeypatch):
+    monkeypatch.setattr("voxmix.model.lattice.MOST_POINTS", 100)
+    values = np.full((11, 14, 20), 0.3)
+    lattice = Lattice(values > 0, (1, 1, 1))
+    middle = np.random.default_rng(0).uniform(0.5, 0.7, lattice.mask.shape)
+    maps = unmix(padded(values), 0, np.zeros(3), lattice, np.float32([middle, 0 * middle + 1]))
+    at = (np.indices(values.shape).T - lattice.steps // 2) / lattice.steps
+    expected = 0.3 / ndimage.map_coordinates(middle, at.T, order=1, mode="nearest")
+    np.testing.assert_allclose(maps[1], expected, atol=1e-4)
+
+
+def test_priors_move_values_towards_the_likelier_neighbouring_tissue():
+    random = np.random.default_rng(0)
+    values, priors = random.uniform(-0.1, 1.1, (3, 4, 20)), random.random((3, 3, 4, 20), np.float32)
+    lean_to_priors(image := padded(values), priors, middle=0.6, spread=0.2)
+    outer = np.clip(values + 0.04 * np.log(priors[1] / priors[0]) / 0.6, values.clip(max=0), 0.6)
+    inner = np.clip(values + 0.04 * np.log(priors[2] / priors[1]) / 0.4, 0.6, values.clip(min=1))
+    expected = np.where(values < 0.6, outer, inner)
+    np.testing.assert_allclose(image.values[image.box], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("second_contrast", "grey"), [(None, 0), (116, 0), (90, 1)])
+def test_a_wall_is_csf_and_wm_unless_another_contrast_shows_gm(second_contrast, grey):
+    values = np.broadcast_to([0, 0, 0.6, 1, 1], (3, 3, 5))
+    means = np.array([[0.0, 200], [60, 90], [100, 60]])[:, : 2 if second_contrast else 1]
+    axis = TissueAxis(means, np.eye(means.shape[1]), np.array([0.01, 0])[: means.shape[1]])
+    data = np.float32([100 * values, 0 * values + (second_contrast or 0)])[: means.shape[1]]
+    maps = np.array([values == level for level in (0, 0.6, 1)], np.float32, order="C")
+    near = np.ones(values.shape, bool)
+    near[0] = False
+    remix_walls(maps, padded(values), near, data, np.ones_like(data), axis, noise=0)
+    np.testing.assert_allclose(maps[:, 1, 1, 2], [0, 1, 0] if grey else [0.4, 0, 0.6], atol=1e-4)
+    assert maps[1, 0, 1, 2] == 1
 
 
 def test_deblurring_subtracts_second_differences():

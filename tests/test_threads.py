@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from voxmix.compute import cores
+from voxmix.compute.jit import inline
+from voxmix.compute.rows import over_rows
 from voxmix.compute.threads import parallel_map, parallel_range, use_threads
 
 
@@ -48,6 +52,26 @@ def test_sums_do_not_depend_on_the_thread_count():
             sums.add(sum(parallel_range(lambda a, b: values[a:b].sum(), len(values), step=97)))
     assert len(sums) == 1
     assert sums.pop() == pytest.approx(values.sum())
+
+
+@inline
+def _visit(z, y, first, end, work, mask, values, visits):
+    for x in range(first, end):
+        visits[z, y, x] += 1
+        work[1, x] += values[z, y, x] * mask[z, y, x]
+
+
+@given(st.tuples(*[st.integers(1, 40)] * 3), st.floats(0, 1))
+def test_rows_cover_a_mask_once_and_sum_alike_on_any_threads(shape, share):
+    values = np.random.default_rng(shape).random(shape, np.float32)
+    mask, sums = values < share**4, set()
+    for threads in (1, 3):
+        visits = np.zeros(shape, np.int64)
+        with use_threads(threads):
+            sums.add(*over_rows(_visit, mask, values, visits, scratch=1, sums=1))
+        assert visits.max() <= 1 and visits[mask].all()
+    (total,) = sums
+    assert total == pytest.approx(values[mask].sum(), rel=1e-4)
 
 
 def test_nested_maps_finish_and_errors_reach_the_caller():
