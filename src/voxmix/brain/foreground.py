@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from voxmix.compute.threads import parallel_planes
+
 
 def background_value(data: np.ndarray) -> float | None:
     """The value that most of the image's corners hold, if there is one. It may be NaN."""
@@ -12,7 +14,11 @@ def background_value(data: np.ndarray) -> float | None:
 
 def foreground(data: np.ndarray) -> np.ndarray:
     """All but the background and NaN. Negative and infinite values count."""
-    mask = data != data.dtype.type(background_value(data) or 0)
-    if data.dtype.kind == "f":
-        mask &= data == data
+    mask, background = np.empty_like(data, bool), data.dtype.type(background_value(data) or 0)
+
+    def mark(out: np.ndarray, values: np.ndarray) -> None:
+        np.not_equal(values, background, out=out)
+        out &= values == values
+
+    parallel_planes(mark, mask, data)
     return mask

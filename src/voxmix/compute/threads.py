@@ -8,11 +8,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from voxmix.compute.cores import available_cores
@@ -30,12 +31,15 @@ def thread_count() -> int:
 
 
 @contextmanager
-def use_threads(count: int | None) -> Iterator[None]:
-    """Run on `count` threads; None keeps the present number, at first all that are allowed."""
+def use_threads(count: int | None, blas: bool = True) -> Iterator[None]:
+    """Run on `count` threads; None keeps the present number, at first all that are allowed.
+
+    Work that needs no `blas` is spared the milliseconds that finding it takes.
+    """
     token = _count.set(count or thread_count())
     try:
         # BLAS would take every core of the node, and its sums depend on its thread count.
-        with threadpool_limits(1, user_api="blas"):
+        with threadpool_limits(1, user_api="blas") if blas else nullcontext():
             yield
     finally:
         _count.reset(token)
@@ -81,8 +85,13 @@ def parallel_range(
     return parallel_map(lambda start: function(start, min(start + step, count), *arguments), starts)
 
 
-def parallel_planes(function: Callable[..., Value], *arrays: Any) -> list[Value]:
-    """Call `function` on matching slabs of the arrays, small enough to stay in the cache."""
+def parallel_planes(function: Callable[..., Value], *arrays: np.ndarray) -> list[Value]:
+    """Call `function` on matching slabs of like arrays, small enough to stay in the cache.
+
+    Their axes come in the first array's memory order, so `function` must treat voxels singly.
+    """
+    order = np.argsort(np.abs(arrays[0].strides))[::-1]
+    arrays = tuple(array.transpose(order) for array in arrays)
     planes = max(_SLAB_VOXELS // arrays[0][0].size, 1)
     starts = range(0, len(arrays[0]), planes)
     return parallel_map(lambda at: function(*(array[at : at + planes] for array in arrays)), starts)

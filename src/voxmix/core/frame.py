@@ -1,6 +1,7 @@
 """The way from an input's grid to the working arrays and back."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,10 +69,12 @@ class Frame:
         flips = tuple(slice(None, None, step) for step in self.steps)
         return array.transpose(self.axes)[flips][self.box]
 
-    def expand(self, array: np.ndarray, fill: float = 0) -> np.ndarray:
+    def expand(
+        self, array: np.ndarray, fill: float = 0, copy: Callable[..., object] = np.copyto
+    ) -> np.ndarray:
         """A working array on the whole grid, with as many axes as the input had."""
         whole = np.zeros(self.grid.shape, array.dtype, order="F")
         if fill:
             whole[...] = fill
-        self.view(whole)[...] = array
+        copy(self.view(whole), array)
         return whole[:, :, 0] if self.grid.ndim == 2 else whole

@@ -94,38 +94,41 @@ class Result:
     def box_corrected(self, channel: int = 0) -> np.ndarray:
         return self.values[channel] / self.box_bias(channel)
 
+    def _on_grid(self, array: np.ndarray, fill: float = 0) -> np.ndarray:
+        return self.frame.expand(array, fill)
+
     @cached_property
     def labels(self) -> np.ndarray:
         """uint8: 0 outside, 1 CSF, 2 GM, 3 WM, 4 excluded; in generic mode, classes 1..K."""
-        return self.frame.expand(self.box_labels)
+        return self._on_grid(self.box_labels)
 
     @cached_property
     def mask(self) -> np.ndarray:
-        return self.frame.expand(self.region)
+        return self._on_grid(self.region)
 
     @cached_property
     def maps(self) -> dict[str, np.ndarray]:
         """One float32 map a class, by name, summing to 1 over the tissue voxels."""
-        return dict(zip(self.names, map(self.frame.expand, self.fit.maps), strict=True))
+        return dict(zip(self.names, map(self._on_grid, self.fit.maps), strict=True))
 
     @cached_property
     def corrected(self) -> np.ndarray:
         """(input - offset) / bias in the mask, for the first image."""
-        return self.frame.expand(self.box_corrected())
+        return self._on_grid(self.box_corrected())
 
     @cached_property
     def bias(self) -> np.ndarray:
         """The multiplicative field of the first image, 1 outside the mask."""
-        return self.frame.expand(self.box_bias(), fill=1)
+        return self._on_grid(self.box_bias(), fill=1)
 
     @cached_property
     def images(self) -> dict[str, np.ndarray]:
         """All other images by file name: further contrasts, and what the method adds."""
         images = self.fit.images | self.fit.label_images
-        expanded = {name: self.frame.expand(image) for name, image in images.items()}
+        expanded = {name: self._on_grid(image) for name, image in images.items()}
         for channel in range(1, len(self.values)):
-            expanded[f"corrected-{channel + 1}"] = self.frame.expand(self.box_corrected(channel))
-            expanded[f"bias-{channel + 1}"] = self.frame.expand(self.box_bias(channel), fill=1)
+            expanded[f"corrected-{channel + 1}"] = self._on_grid(self.box_corrected(channel))
+            expanded[f"bias-{channel + 1}"] = self._on_grid(self.box_bias(channel), fill=1)
         return expanded
 
     @cached_property

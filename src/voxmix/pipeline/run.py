@@ -8,7 +8,7 @@ from typing import Any
 
 from voxmix.brain.checks import check_brain, check_convergence
 from voxmix.compute.device import require_device
-from voxmix.compute.threads import use_threads
+from voxmix.compute.threads import thread_count, use_threads
 from voxmix.core.result import Recipe
 from voxmix.io.read import Source
 from voxmix.pipeline.fitting import fit_classes
@@ -117,6 +117,7 @@ def solve(subject: Subject, choice: Choice, timings: Mapping[str, float]) -> Seg
         recipe=recipe,
         checks=tuple(checks),
         timings=timings,
+        threads=thread_count(),
     )
 
 

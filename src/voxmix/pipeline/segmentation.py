@@ -1,10 +1,14 @@
 """The result that users hold."""
 
 import os
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from voxmix.compute.threads import use_threads
+import numpy as np
+
+from voxmix.compute.threads import parallel_planes, use_threads
 from voxmix.core.result import Result
 from voxmix.io.result_folder import write_result
 
@@ -12,8 +16,11 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Segmentation(Result):
     """Labels, maps, volumes and checks of one subject."""
+
+    threads: int = 1  # that the run was given
 
     def save(
         self,
@@ -34,6 +41,10 @@ class Segmentation(Result):
         from voxmix.report.figure import figure
 
         return figure(self)
+
+    def _on_grid(self, array: np.ndarray, fill: float = 0) -> np.ndarray:
+        with use_threads(self.threads, blas=False):
+            return self.frame.expand(array, fill, partial(parallel_planes, np.copyto))
 
     def _report(self) -> str:
         from voxmix.report.subject_page import report_page
