@@ -34,6 +34,8 @@ _LIMITS: dict[str, tuple[Range, Range]] = {
     "tissue order": ((2, np.inf), (0.4, np.inf)),
     "bias range": ((1, 3), (1, 12)),
 }
+# Their figures are rough copies of the volumes, so a table that has those leaves them out.
+VOLUME_CHECKS = ("CSF share", "GM share", "WM share", "brain volume")
 
 
 def check_convergence(fit: Fit) -> Check:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from voxmix.brain.checks import VOLUME_CHECKS
 from voxmix.cohort.state import Summary
 
 STATUSES = ("error", "fail", "warn", "pass", "pending")  # the most doubtful first
@@ -34,8 +35,9 @@ class Row:
 
     @cached_property
     def figures(self) -> dict[str, float]:
-        """Those, and what each check measured."""
-        quality = {_column(name): value for name, value in self.summary.quality.items()}
+        """Those, and what each other check measured."""
+        measured = self.summary.quality.items()
+        quality = {_column(name): value for name, value in measured if name not in VOLUME_CHECKS}
         return quality | self.volume_figures
 
 
