@@ -12,6 +12,7 @@ from scipy import ndimage
 import voxmix
 from tests.devices import has_gpu
 from voxmix import methods, metrics, phantom
+from voxmix.core.method import Method, parameter
 
 SPACING = (2.0, 2.0, 3.0)
 
@@ -203,3 +204,8 @@ def test_a_mask_wider_than_the_stripped_scan(way):
     labels = segment_head(way, head().images["t1"] * ~stripped).labels
     assert np.mean(labels[stripped] == 1) > 0.8
     assert lowest_dice(labels, head().labels) > 0.7
+
+
+def test_a_parameter_may_be_annotated_with_text():
+    parameters = dataclasses.make_dataclass("P", [("bins", "int", parameter(8, "of a histogram"))])
+    assert repr(Method("", (), parameters, print).configure({"bins": "64"}).bins) == "64"

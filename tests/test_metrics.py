@@ -131,3 +131,13 @@ def test_command_refuses_what_it_cannot_compare(score):
     assert score(slabs(), noise(0), "--as", "images")[0] == 0
     status, _, error = score(slabs().slicer[1:], slabs())
     assert (status, "another grid" in error) == (2, True)
+
+
+def test_command_reads_a_probability_mask_as_segment_does(score, tmp_path):
+    found, truth, chances = noise(0), noise(1), noise(2, 1)
+    chances.to_filename(mask := tmp_path / "mask.nii")
+    inside = chances.get_fdata() > 0.5 * min(chances.get_fdata().max(), 1)
+    expected = np.mean((found.get_fdata() - truth.get_fdata())[inside] ** 2)
+    assert json.loads(score(found, truth, "--mask", str(mask), "--json")[1])[
+        "mse"
+    ] == pytest.approx(expected)

@@ -169,3 +169,22 @@ def test_nested_shells_with_half_their_volume_in_csf(noise):
     result = voxmix.segment(image * (truth > 0), spacing=(3, 3, 3))
     assert result.status != "fail"
     assert np.mean((result.labels == truth)[truth > 0]) > 0.98
+
+
+@pytest.mark.parametrize(("spacing", "noise"), [(1.5, 0.03), (2, 0.05), (2, 0.07), (3, 0.03)])
+def test_coarse_voxels_keep_their_volumes(spacing, noise):
+    head = voxmix.phantom.make(spacing, noise=noise)
+    truth, found = head.fractions[1:].sum(axis=(1, 2, 3)), []
+    holes = np.random.default_rng(0).random(head.mask.shape) < 0.002
+    for image in (head.images["t1"], np.where(holes, np.nan, head.images["t1"])):
+        maps = voxmix.segment(image, head.mask, spacing=[spacing] * 3).maps
+        found.append([maps[name].sum() for name in ("GM", "WM")])
+    np.testing.assert_allclose(found[0], truth, rtol=0.06)
+    np.testing.assert_allclose(*found, rtol=0.02)
+
+
+@pytest.mark.parametrize("slices", [2, 3, 5, 6])
+def test_a_slab_of_thin_slices(head, slices):
+    some = np.s_[:, :, [45] * slices]
+    result = voxmix.segment(head.images["t1"][some], head.mask[some], spacing=(2, 2, 0.5))
+    assert np.mean((result.labels == head.labels[some])[head.mask[some]]) > 0.85

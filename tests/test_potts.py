@@ -11,7 +11,7 @@ from scipy.special import softmax
 from voxmix.compute.threads import use_threads
 from voxmix.model.fill import fill_from_nearest
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.field import Field
+from voxmix.model.potts.field import PottsField
 
 TERMS = np.array([(0, 0), (0, 1), (1, 1), (1, 2)])
 shapes = st.tuples(*[st.integers(1, 6)] * 3).filter(lambda shape: max(shape) > 1)
@@ -25,7 +25,7 @@ def random_field(shape, diagonals=False, spacing=(1, 1, 1), classes=3, gaps=0.3)
     features = random.normal(size=(3, len(board))).astype(np.float32)
     features[0] = 1
     labels = random.integers(1, classes + 1, len(board))
-    field = Field(board, features, TERMS, classes, labels)
+    field = PottsField(board, features, TERMS, classes, labels)
     return field, random.normal(size=field.coefficient_shape)
 
 

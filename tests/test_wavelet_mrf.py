@@ -10,7 +10,7 @@ from benchmarks.cases import with_rician_noise
 from voxmix import InputError, methods
 from voxmix.core.volume import Anatomy, Volume
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.icm import RIDGE, Gaussians, iterate
+from voxmix.model.potts.icm import RIDGE, PottsGaussians, iterate
 from voxmix.model.potts.limits import MeanLimits
 from voxmix.model.seeding import add_centres, histogram_peak
 
@@ -40,7 +40,7 @@ def small_model(shape, tied, missing=None):
     board = Chessboard(np.ones(shape, bool), (1, 1, 1), missing, diagonals=True)
     labels = random.integers(1, 3, len(board))
     features = np.vstack([np.ones(len(board)), random.normal(labels, 0.6, (2, len(board)))])
-    model = Gaussians(
+    model = PottsGaussians(
         board, features.astype(np.float32), labels, np.zeros((2, 2)), tied, MeanLimits()
     )
     model.estimate(model.field.count())

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from numbers import Number
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -35,7 +36,9 @@ def inline(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """A compiled loop, cached on disk. Each new dtype or layout of an argument compiles again."""
     # Numba notices edits to the defining file only, and names its cache files after the function.
-    function.__qualname__ += "_" + _digest(sorted(_helper_files(function.__globals__, set())))
+    parts = _ingredients(function.__globals__, {__file__: _source(__file__)})
+    digest = hashlib.sha256(b"".join(sorted(parts.values())))
+    function.__qualname__ += "_" + digest.hexdigest()[:8]
     compiled = numba.njit(function, **_OPTIONS)
     if not numba.config.DISABLE_JIT:
         try:
@@ -45,19 +48,16 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def _helper_files(names: dict[str, Any], found: set[str]) -> set[str]:
-    """This file, and those of all compiled functions that a module imports, at any depth."""
-    found.add(__file__)
-    for value in list(names.values()):
+def _ingredients(names: dict[str, Any], found: dict[str, bytes]) -> dict[str, bytes]:
+    """A module's numbers, and the source of the steps that it imports, at any depth."""
+    for name, value in list(names.items()):
         helper = getattr(value, "py_func", None) if callable(value) else None
-        if helper and helper.__globals__ is not names and helper.__code__.co_filename not in found:
-            found.add(helper.__code__.co_filename)
-            _helper_files(helper.__globals__, found)
+        if isinstance(value, Number):
+            found[f"{names['__name__']}.{name}"] = f"{name}={value!r}".encode()
+        elif helper and helper.__globals__ is not names and helper.__module__ not in found:
+            found[helper.__module__] = _source(helper.__code__.co_filename)
+            _ingredients(helper.__globals__, found)
     return found
-
-
-def _digest(files: list[str]) -> str:
-    return hashlib.sha256(b"".join(map(_source, files))).hexdigest()[:8]
 
 
 @cache

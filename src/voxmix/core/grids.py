@@ -1,4 +1,4 @@
-"""Whether two images lie on one grid, whatever the order of their axes."""
+"""Images and masks that lie on another's grid, whatever the order of their axes."""
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -21,6 +21,14 @@ def on_grid(scan: Scan, grid: Grid) -> np.ndarray:
             "Resample it to the image's grid."
         )
     return data
+
+
+def marked_voxels(scan: Scan, grid: Grid) -> np.ndarray:
+    """A mask of any type as booleans: non-zero labels, or probabilities over a half."""
+    data = on_grid(scan, grid)
+    if data.dtype.kind != "f":
+        return data > 0
+    return data > 0.5 * min(float(np.fmax.reduce(data, axis=None, initial=0)), 1)
 
 
 def same_voxels(scan: Scan, grid: Grid) -> np.ndarray | None:

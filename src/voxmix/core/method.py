@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from voxmix.core.errors import InputError
 from voxmix.core.fit import Fit
@@ -51,6 +51,11 @@ class Method:
     uses_priors: bool = False
     needs_anatomy: bool = False  # brain mode only
     uses_gpu: bool = False  # keeps its arrays where `compute.device.upload` puts them
+
+    def __post_init__(self) -> None:
+        kinds = get_type_hints(self.parameters)  # annotations may be text
+        for item in dataclasses.fields(self.parameters):
+            item.type = kinds[item.name]
 
     def configure(self, settings: Mapping[str, Any], as_published: bool = False) -> Any:
         """The parameter object for settings given as values or as text."""

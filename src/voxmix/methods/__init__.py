@@ -1,7 +1,6 @@
-"""The registry. A module here or in `baselines/` that defines `METHOD` is a method.
+"""The registry. Each module here or in `baselines/` is a method, and defines `METHOD`.
 
-Its name is the module's, with hyphens. Modules load on first use; those whose name starts with an
-underscore are shared parts.
+Its name is the module's, with hyphens. Modules load on first use.
 """
 
 import pkgutil
@@ -24,7 +23,7 @@ def _modules() -> dict[str, str]:
         module.name.replace("_", "-"): f"{package}.{module.name}"
         for package, folder in folders.items()
         for module in pkgutil.iter_modules([folder])
-        if not module.ispkg and not module.name.startswith("_")
+        if not module.ispkg
     }
 
 

@@ -46,9 +46,14 @@ class Lattice:
         # A millimetre, or what stands for it in a brain far smaller than a human's.
         extents = np.multiply(self.box, self.voxel_size)[np.array(self.box) > 1]
         self.unit = min(1.0, float(extents.max(initial=1e-9)) / 100)
-        # Neighbours lie a unit away, or one voxel if that is more, and never across a lone slice.
-        reach = np.maximum(np.round(self.unit / self.voxel_size), 1)
-        self.reach = reach.astype(int) * (np.array(self.box) > 2)
+        # Neighbours lie a unit away, or one voxel if that is more, and not across too thin a slab.
+        self.reach = np.maximum(np.round(self.unit / self.voxel_size), 1).astype(int)
+        self.reach *= [self._clear_of_the_ends(axis).any() for axis in range(3)]
+
+    def _clear_of_the_ends(self, axis: int) -> np.ndarray:
+        """Which positions along an axis have both their neighbours in the box."""
+        at, reach = self.positions[axis], self.reach[axis]
+        return (at >= reach) & (at < self.box[axis] - reach)
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -96,8 +101,8 @@ class Lattice:
         near = np.exp(-0.5 * np.square(steps * self.voxel_size / _MEAN_WIDTH_MM).sum(axis=1))
         shapes = np.column_stack([shapes, near / near.sum()])
         usable = mask[self.window].copy()
-        for axis, (at, reach) in enumerate(zip(self.positions, self.reach, strict=True)):
-            np.moveaxis(usable, axis, 0)[(at < reach) | (at >= self.box[axis] - reach)] = False
+        for axis in range(3):
+            np.moveaxis(usable, axis, 0)[~self._clear_of_the_ends(axis)] = False
         found = np.zeros((5, *usable.shape), np.float32)
         found[0], found[1] = image[self.window], np.inf
         points = np.flatnonzero(usable)

@@ -1,4 +1,4 @@
-"""Masks, starting labels and priors: the images that guide a fit."""
+"""Starting labels and priors: the images that guide a fit."""
 
 from collections.abc import Sequence
 
@@ -8,17 +8,9 @@ from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
 from voxmix.core.grids import on_grid
 from voxmix.core.result import LESION_LABEL, TISSUES
-from voxmix.core.scan import Grid, Scan
+from voxmix.core.scan import Scan
 from voxmix.pipeline.options import MOST_CLASSES, Classes
 from voxmix.pipeline.scoring import as_labels
-
-
-def marked_voxels(scan: Scan, grid: Grid) -> np.ndarray:
-    """A mask of any type as booleans: non-zero labels, or probabilities over a half."""
-    data = on_grid(scan, grid)
-    if data.dtype.kind != "f":
-        return data > 0
-    return data > 0.5 * min(float(np.fmax.reduce(data, axis=None, initial=0)), 1)
 
 
 def starting_labels(scan: Scan, frame: Frame, mask: np.ndarray, classes: Classes) -> np.ndarray:

@@ -73,7 +73,8 @@ def condition(
         raise InputError(f"{scan.name}: has values near {high:.0e}, beyond float32. Rescale it.")
     offset = _offset(background, low, dark, high, brain)
     least, most = _shift(box, region, offset)
-    values = box.astype(np.float32, copy=False)
+    with np.errstate(over="ignore"):  # they become infinite, and are clipped below
+        values = box.astype(np.float32, copy=False)
     reach = (high - low) / 2
     floor, ceiling = float(min(low - reach - offset, 0)), float(high + reach - offset)
     if missing is None and fitted is region and floor <= least and most <= ceiling:

@@ -11,11 +11,12 @@ from voxmix.brain.identity.anatomy import CONTRASTS, Reading, anatomy_of, read_i
 from voxmix.compute.threads import parallel_map, parallel_planes
 from voxmix.core.errors import InputError
 from voxmix.core.frame import Frame
+from voxmix.core.grids import marked_voxels
 from voxmix.core.result import TISSUES, Input, MaskSource
 from voxmix.core.scan import Scan
 from voxmix.core.volume import Volume
 from voxmix.pipeline.align import align_contrasts, carry_mask, finest
-from voxmix.pipeline.guides import marked_voxels, prior_maps, starting_labels
+from voxmix.pipeline.guides import prior_maps, starting_labels
 from voxmix.pipeline.inputs import Inputs
 from voxmix.pipeline.intensities import condition, cropped, refuse_featureless
 from voxmix.pipeline.options import Classes, require_whole_number

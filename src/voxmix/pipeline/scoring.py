@@ -6,7 +6,7 @@ import numpy as np
 
 from voxmix import metrics
 from voxmix.core.errors import InputError
-from voxmix.core.grids import on_grid
+from voxmix.core.grids import marked_voxels, on_grid
 from voxmix.core.scan import Scan
 
 Kind = Literal["labels", "images"]
@@ -21,7 +21,7 @@ def score(
 ) -> dict[str, Any]:
     """The scores by name. Without `kind`, a few whole numbers are taken for labels."""
     names, arrays = (found.name, truth.name), [on_grid(found, truth.grid), truth.data]
-    inside = None if mask is None else on_grid(mask, truth.grid) > 0
+    inside = None if mask is None else marked_voxels(mask, truth.grid)
     if mask and not np.any(inside):
         raise InputError(f"{mask.name}: the mask is empty.")
     most = MOST_LABELS if kind else MOST_GUESSED_LABELS

@@ -46,7 +46,8 @@ def _description(name: str) -> Iterator[str]:
         yield f"  {'':<30}({allowed_values(item)})"
     if method.published:
         yield f"\n--as-published sets: {' '.join(_setting(*s) for s in method.published.items())}"
-    yield "\nCite:"
+    if method.citations:
+        yield "\nCite:"
     yield from (f"  {citation}" for citation in method.citations)
 
 

@@ -11,7 +11,7 @@ from voxmix.methods.parts.image import Image
 from voxmix.model.mixtures.blocks import FAINT, GAIN_LIMITS, Blocks
 
 
-class Field(ABC):
+class BiasField(ABC):
     gains: np.ndarray  # (C, blocks), multiplying the intensity
 
     def __init__(self, image: Image, blocks: Blocks, smoother: Smoother) -> None:
@@ -40,7 +40,7 @@ class Field(ABC):
         return self.smoother(sums * voxels.counts, weights * voxels.counts, field)
 
 
-class Gain(Field):
+class Gain(BiasField):
     """A field that multiplies the centres.
 
     A share `local` of each voxel's distance is averaged over the fields in its window, as in CLIC.
@@ -84,7 +84,7 @@ def local_gain(image: Image, blocks: Blocks) -> Gain:
     return Gain(image, blocks, window(blocks, FAINT**2), local=1)
 
 
-class LogOffset(Field):
+class LogOffset(BiasField):
     """A field that adds to the log of one channel, scaled to have slope 1 in bright voxels."""
 
     def __init__(self, image: Image, blocks: Blocks, smoother: Smoother) -> None:

@@ -8,7 +8,7 @@ from voxmix.core.fit import Fit
 from voxmix.core.method import parameter
 from voxmix.core.progress import track
 from voxmix.methods.clustering.distances import Classes, Gaussians
-from voxmix.methods.clustering.fields import Field
+from voxmix.methods.clustering.fields import BiasField
 from voxmix.methods.clustering.rules import Rule, bayes
 from voxmix.methods.clustering.voxels import Voxels, neighbour_moments
 from voxmix.methods.parts.image import SPREAD, Image
@@ -48,7 +48,7 @@ class Clustering:
         image: Image,
         classes: Classes,
         rule: Rule,
-        field: Field | None = None,
+        field: BiasField | None = None,
     ) -> None:
         assert image.volume.classes
         self.image, self.classes, self.rule, self.field = image, classes, rule, field

@@ -14,7 +14,7 @@ from voxmix.methods.parts.sites import Sites, board_of
 from voxmix.model.fill import fill_from_nearest
 from voxmix.model.kmeans import kmeans
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.icm import Gaussians, iterate
+from voxmix.model.potts.icm import PottsGaussians, iterate
 from voxmix.model.seeding import add_centres, histogram_peak
 
 PUBLISHED = {"covariance": "full", "beta": 0.5, "anchored": False}
@@ -82,7 +82,7 @@ def coarse_to_fine(
         means = np.pad(centres, [(0, 0), (0, len(sites.centres) - sites.channels)])
         limits = sites.mean_limits(anchors)
         tied = parameters.covariance == "tied"
-        model = Gaussians(sites.board, sites.features, labels, means, tied, limits)
+        model = PottsGaussians(sites.board, sites.features, labels, means, tied, limits)
         beta = parameters.beta_for(sites.volume)
         outcomes.append(iterate(model, beta, extra_weight, parameters.max_iterations))
         centres = model.means[:, : sites.channels]

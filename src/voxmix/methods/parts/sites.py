@@ -16,7 +16,7 @@ from voxmix.methods.parts.outcome import judged
 from voxmix.model.histogram import spread_sample
 from voxmix.model.labels import labels_of
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.field import Field
+from voxmix.model.potts.field import PottsField
 from voxmix.model.potts.limits import MeanLimits
 from voxmix.model.seeding import add_centres
 
@@ -153,7 +153,7 @@ class Sites:
         """`volume.init` where it has a label, and elsewhere the nearest centre."""
         board = self.board
         terms = np.array([(0, row) for row in range(1 + self.channels)])
-        field = Field(board, self.features, terms, len(centres))
+        field = PottsField(board, self.features, terms, len(centres))
         seen = board.observed[:, None] * centres
         field.improve(np.dstack([-np.square(seen).sum(axis=2) / 2, seen]), coupling=0)
         labels = field.labels

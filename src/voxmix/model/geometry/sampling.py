@@ -51,9 +51,9 @@ class Field:
                 for offset in range(1, factor):
                     total += lines[offset::factor]
                 data = np.moveaxis(total, 0, axis)
+            data = np.divide(data, factors.prod(), order="C", dtype=np.float32)
         to_fine = np.diag([*factors, 1.0])
         to_fine[:3, 3] = (factors - 1) / 2
-        data = np.divide(data, factors.prod(), order="C", dtype=np.float32)
         data[np.isinf(data)] = np.nan
         return Field(data, self.affine @ to_fine)
 

@@ -13,7 +13,7 @@ BLOCK = 640  # sites that are updated together; their working arrays fit in a 32
 VECTOR = 128  # bytes that one pass of a vectorised copy moves
 
 
-class Layout(NamedTuple):
+class DeviceArrays(NamedTuple):
     """The arrays of a `Chessboard` that are needed on the chosen device."""
 
     blocks: np.ndarray
@@ -77,7 +77,7 @@ class Chessboard:
         self.voxels = _as_cells(indices).take(self.cells).astype(np.intp)
         self.group_blocks = [np.flatnonzero(self.blocks[:, 2] == n) for n in range(len(groups))]
         arrays = map(upload, (self.blocks, self.runs, self.cells, self.offsets))
-        self.on_device = Layout._make([*arrays, self.odd_cells])
+        self.on_device = DeviceArrays._make([*arrays, self.odd_cells])
         self._device_voxels = upload(self.voxels)
 
     def _arrange(self, cells_by_colour: list[list[np.ndarray]]) -> None:
@@ -111,7 +111,8 @@ class Chessboard:
         def fill(index: int) -> None:
             images[index].ravel()[self._voxels_beside(rows)] = rows[index]
 
-        parallel_map(fill, range(len(rows)))
+        # CuPy's current device and stream belong to the calling thread.
+        list((map if on_gpu(rows) else parallel_map)(fill, range(len(rows))))
         return images
 
     def label_cells(self, labels: np.ndarray | int) -> np.ndarray:

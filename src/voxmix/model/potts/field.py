@@ -15,7 +15,7 @@ from voxmix.compute.device import download, upload
 from voxmix.model.histogram import spread_sample
 from voxmix.model.potts.chessboard import Chessboard
 from voxmix.model.potts.launchers import sweep
-from voxmix.model.potts.step import BEST, DRAW, KEEP
+from voxmix.model.potts.step import BEST, DRAW, KEEP, Update
 
 
 class Counts(NamedTuple):
@@ -36,7 +36,7 @@ class Tally(NamedTuple):
 _NO_TALLY = Tally(np.zeros((0, 0), np.float32), np.zeros(0, np.intp))
 
 
-class Field:
+class PottsField:
     """Labels on a board and the data behind them, both on the chosen device.
 
     Coefficients are (groups, K, terms).
@@ -112,8 +112,9 @@ class Field:
         # Only differences between classes matter, and a coefficient of 0 costs nothing.
         relative = (coefficients - coefficients[:, :1]).astype(np.float32, order="C")
         pulls = (coupling * board.weights).astype(np.float32)
-        model = self.features, self.terms, relative, pulls, rule, np.uint32(key)
-        sums, matches = sweep(board, self._cells, (*model, *(tally or _NO_TALLY)))
+        model = self.features, self.terms, relative, pulls
+        update = Update(*model, rule, np.uint32(key), *(tally or _NO_TALLY))
+        sums, matches = sweep(board, self._cells, update)
         by_group = [sums[blocks].sum(axis=0, dtype=np.float64) for blocks in board.group_blocks]
         changed = len(board) - int(matches[:, -1].sum())
         pairs = matches[board.colours[-2] :, :-1].sum(axis=0)  # one colour meets every pair

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.field import Counts, Field, Tally
+from voxmix.model.potts.field import Counts, PottsField, Tally
 from voxmix.model.potts.limits import MeanLimits
 
 _METROPOLIS_STEPS = np.tile([30, 5, 2.4, 2.4], 3)  # in widths of the posterior
@@ -45,7 +45,7 @@ class Chain:
         self.model, self.random, self.means, self.noise = model, random, means, model.noise
         rows = range(1, len(features))
         terms = np.array([(0, 0), *((0, row) for row in rows), *((row, row) for row in rows)])
-        self.field = Field(board, features, terms, len(means), labels)
+        self.field = PottsField(board, features, terms, len(means), labels)
         self.counts = self.field.count()
         sizes, sums, squares = self._by_image(self.counts)
         spread = self._pooled(_scatter(sizes, sums, squares, means)) / (self._pooled(sizes) + 1)

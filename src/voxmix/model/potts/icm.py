@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxmix.model.potts.chessboard import Chessboard
-from voxmix.model.potts.field import Counts, Field
+from voxmix.model.potts.field import Counts, PottsField
 from voxmix.model.potts.limits import MeanLimits
 
 RIDGE = 1e-4  # added to the variances of standardised features
@@ -13,7 +13,7 @@ _DECAY = 0.8
 _MOST_BETA = 5.0
 
 
-class Gaussians:
+class PottsGaussians:
     """Class means and covariances of a Potts field's features, estimated from its labels."""
 
     def __init__(
@@ -35,10 +35,10 @@ class Gaussians:
         self.seen = np.tile(board.observed, self.size // board.observed.shape[1])
         terms = np.column_stack(np.triu_indices(len(features)))
         if tied:  # the products then matter only through their total, which labels do not change
-            totals = Field(board, features, terms, 1).count().sums[0, 0]
+            totals = PottsField(board, features, terms, 1).count().sums[0, 0]
             self.products = _symmetric(totals, terms)[1:, 1:]
             terms = terms[: len(features)]
-        self.field = Field(board, features, terms, classes, labels)
+        self.field = PottsField(board, features, terms, classes, labels)
 
     def estimate(self, counts: Counts) -> None:
         """Maximum pseudo-likelihood, from the sites that have every channel."""
@@ -75,7 +75,7 @@ class Outcome(NamedTuple):
     beta: float
 
 
-def iterate(model: Gaussians, beta: float | None, extra_weight: float, most: int) -> Outcome:
+def iterate(model: PottsGaussians, beta: float | None, extra_weight: float, most: int) -> Outcome:
     """Alternate parameters and labels, with the data weighted by 1 + extra_weight * 0.8^t.
 
     Equal neighbours lower the energy by `beta` and unequal ones raise it; None estimates it.

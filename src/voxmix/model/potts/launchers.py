@@ -13,24 +13,22 @@ from voxmix.compute.jit import inline, kernel
 from voxmix.compute.rows import Index
 from voxmix.compute.threads import parallel_range
 from voxmix.model.potts.chessboard import BLOCK, VECTOR, Chessboard
-from voxmix.model.potts.step import class_sum, count_matches, update_sites
+from voxmix.model.potts.step import Update, class_sum, count_matches, update_sites
 
 _BLOCKS_A_TASK = 128
 
 
-def sweep(
-    board: Chessboard, labels: np.ndarray, model: tuple[Any, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Update the label cells. `model` holds the arguments of `update_sites` from `features` on.
+def sweep(board: Chessboard, labels: np.ndarray, update: Update) -> tuple[np.ndarray, np.ndarray]:
+    """Update the label cells.
 
     Returns:
         For each block, its class sums (K, terms), and how many of its new labels equal each
         neighbour's, and last the old one.
     """
-    blocks, (_, classes, terms) = len(board.blocks), model[2].shape
+    blocks, (_, classes, terms) = len(board.blocks), update.coefficients.shape
     sums = np.empty((blocks, classes, terms), np.float32, like=labels)
     matches = np.empty((blocks, board.offsets.shape[1]), np.int16, like=labels)
-    (_on_gpu if on_gpu(labels) else _on_cpu)(board, labels, model, sums, matches)
+    (_on_gpu if on_gpu(labels) else _on_cpu)(board, labels, update, sums, matches)
     return download(sums), download(matches)
 
 
@@ -44,10 +42,11 @@ def _on_cpu(board: Chessboard, *arguments: Any) -> None:
 @kernel
 def _sweep_blocks(
     start: int, stop: int, first_block: int, layout: tuple[Any, ...], labels: np.ndarray,
-    model: tuple[Any, ...], sums: np.ndarray, matches: np.ndarray,
+    update: Update, sums: np.ndarray, matches: np.ndarray,
 ) -> None:  # fmt: skip
     blocks, runs, run_cells, offsets, odd_cells = layout
-    features, terms, classes = model[0], model[1], sums.shape[1]
+    features, terms, classes = update.features, update.terms, sums.shape[1]
+    plain = update[:]  # numba cannot unpack a named tuple into a call
     around = np.empty((offsets.shape[1], BLOCK + VECTOR), np.uint8)
     chosen, work = np.empty(BLOCK, np.uint8), np.empty((classes + 2, BLOCK), np.float32)
     for block in range(first_block + start, first_block + stop):
@@ -62,7 +61,7 @@ def _sweep_blocks(
                 source = Index(cell + offsets[int(cell >= odd_cells), n])
                 for x in range(width):
                     around[n, Index(at) + x] = labels[source + x]
-        update_sites(Index(0), size, Index(base), group, around, chosen, work, *model)
+        update_sites(Index(0), size, Index(base), group, around, chosen, work, *plain)
         for run in range(first_run, end_run):
             target, origin = Index(run_cells[run]), Index(runs[run] - base)
             for x in range(Index(runs[run + 1] - runs[run])):
@@ -78,23 +77,23 @@ def _sweep_blocks(
 def _on_gpu(
     board: Chessboard,
     labels: np.ndarray,
-    model: tuple[Any, ...],
+    update: Update,
     sums: np.ndarray,
     matches: np.ndarray,
 ) -> None:
     from voxmix.compute.cuda import launch
 
-    model = tuple(upload(part) if isinstance(part, np.ndarray) else part for part in model)
+    update = Update._make(upload(part) if isinstance(part, np.ndarray) else part for part in update)
     layout, (blocks, classes, terms) = board.on_device, sums.shape
     around = np.empty((*matches.shape, BLOCK), np.uint8, like=labels)
     chosen = np.empty((blocks, BLOCK), np.uint8, like=labels)
     work = np.empty((blocks, classes + 2, BLOCK), np.float32, like=labels)
     for first, end in itertools.pairwise(board.colours):
-        arguments = first, *layout, labels, around, chosen, work, *model
+        arguments = first, *layout, labels, around, chosen, work, *update
         launch(_update_site, (end - first) * BLOCK, *arguments)
     # Each sum has one thread, since atomic additions would come in an order that varies.
-    arguments = layout.blocks, layout.runs, around, chosen, *model[:2], sums, matches
-    launch(_sum_block, blocks * (classes * terms + matches.shape[1]), *arguments)
+    given = layout.blocks, layout.runs, around, chosen, update.features, update.terms
+    launch(_sum_block, blocks * (classes * terms + matches.shape[1]), *given, sums, matches)
 
 
 @inline

@@ -4,6 +4,8 @@ Column i of `around`, `chosen` and `work` belongs to site `base + i`. `around` h
 labels of each neighbour, and last one for the site's own.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from voxmix.compute.jit import inline
@@ -11,6 +13,19 @@ from voxmix.compute.rows import Index
 from voxmix.compute.scalar import ONE, ZERO, exp, uniform
 
 KEEP, BEST, DRAW = range(3)
+
+
+class Update(NamedTuple):
+    """The last arguments of `update_sites`, which are the same at every site."""
+
+    features: np.ndarray
+    terms: np.ndarray
+    coefficients: np.ndarray
+    pulls: np.ndarray  # of each neighbour
+    rule: int
+    key: np.uint32  # of the random stream
+    totals: np.ndarray  # these two as in a `Tally`
+    order: np.ndarray
 
 
 @inline

@@ -16,6 +16,7 @@ from voxmix.model.lattice import Lattice, flattest, quantile, survey_of
 from voxmix.model.tissues.axis import TissueAxis, channel_errors
 
 COARSE_MM = 1.8  # between neighbours further apart than this, there is room for a cortex
+_FINE_MEAN_MM = 1.4  # up to this geometric mean, the cortex can hold a voxel with its neighbours
 _TOLERANCE = 0.003  # mean change of the points on the tissue axis
 _PURE_MIDDLE, _PURE_INNER = 0.5, 0.2  # the share of each tissue's points that is taken for pure
 _LOCAL_WIDTH_MM = 8.5
@@ -150,7 +151,8 @@ def _settled_axis(
     """The axis again, with the outer tissue, and in coarse voxels the middle one, at its peak."""
     lattice, (outer, middle, inner) = points.lattice, pure
     scatter = float(np.linalg.norm(axis.weights * noise))
-    if lattice.voxel_size[lattice.reach > 0].max(initial=0) < COARSE_MM:
+    sizes = lattice.voxel_size[lattice.reach > 0]
+    if fine := np.all(sizes < COARSE_MM) and sizes.prod() <= _FINE_MEAN_MM ** len(sizes):
         sample = points.means / gains
         values = axis.project(sample, points.missing)
         scatter /= np.sqrt(np.prod(np.where(lattice.reach, 3, 1)))
@@ -158,14 +160,14 @@ def _settled_axis(
         sample = np.array([image.take(points.voxels) for image in volume.data]) / gains
         values = axis.project(sample, points.missing)
         width = max(1.5 * scatter, 0.2 * abs(1 - axis.levels[1]))
-        peak = _crowd(values, axis.levels[1], width)
-        # Real cortex often has no peak at this size; then the even points are the better guess.
-        flanks = np.abs(np.abs(values - quantile(values[peak], 0.5)) - 1.5 * width) < width / 2
-        if peak.sum() > 1.4 * flanks.sum():
-            middle = peak
+        middle = _crowd(values, axis.levels[1], width)
     # The outer anchors are extremes. In small ventricles even they are partly mixed, so start from
     # the furthest; in large ones noise has carried them too far, so climb back to the crowd.
-    outer = _crowd(values, quantile(values[outer], 0.15), 2 * scatter)
+    furthest = quantile(values[outer], 0.15)
+    outer = _crowd(values, furthest, 2 * scatter)
+    # Coarse voxels may have no such crowd, and the climb would go on into the cortex.
+    if not fine and quantile(values[outer], 0.5) > (limit := furthest + 1.5 * scatter):
+        outer = _crowd(values, limit, scatter / 8)
     return TissueAxis.fit(points.medians(sample, [outer, middle, inner]), axis.covariance)
 
 

@@ -24,6 +24,7 @@ class Padded:
         self.mask[self.box] = self.box_mask
         self.values = np.zeros(shape, np.float32, like=self.mask)
         self.strides = np.array(self.mask.strides) * extended  # in voxels; 0 across a lone slice
+        # For steps: the three strides, and then the flat index of the box's first voxel.
         self.layout = np.append(self.strides, self.strides @ margins).astype(np.uint64)
         self.spacing = np.where(extended, spacing, np.inf)
         self.sizes = self.spacing / self.spacing.min()

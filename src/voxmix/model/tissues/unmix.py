@@ -35,9 +35,9 @@ def unmix(
     restore = noise**4 / (noise**4 + 0.028**4) / np.maximum(image.sizes, image.spacing) ** 2
     outer_gain, inner_gain = 0.22, 0.2 / (1 + (noise / 0.075) ** 2)
     scatter = 0.58 * np.sqrt(noise + 1e-6)
-    settings = np.array([*deblur, *restore, outer_gain, inner_gain, scatter], np.float32)
+    settings = map(np.float32, (deblur, restore, outer_gain, inner_gain, scatter))
     maps = np.zeros((3, *lattice.box), np.float32, like=image.values)
-    arrays = image.values.ravel(), image.mask.ravel(), image.layout, settings
+    arrays = image.values.ravel(), image.mask.ravel(), image.layout, *settings
     local = lattice.upsample_rows(levels), lattice.coordinates(0), lattice.coordinates(1)
     over_rows(_unmix_row, image.box_mask, *arrays, *local, maps, scratch=5)
     return maps
@@ -70,7 +70,8 @@ def _share(
 @inline
 def _unmix_row(
     z: Index, y: Index, first: Index, end: Index, work: np.ndarray, mask: np.ndarray,
-    image: np.ndarray, padded_mask: np.ndarray, layout: np.ndarray, settings: np.ndarray,
+    image: np.ndarray, padded_mask: np.ndarray, layout: np.ndarray, deblurs: np.ndarray,
+    restores: np.ndarray, outer_gain: np.float32, inner_gain: np.float32, scatter: np.float32,
     levels: np.ndarray, heights: np.ndarray, depths: np.ndarray, maps: np.ndarray,
 ) -> None:  # fmt: skip
     middle, inner, values, bends, edges = work[0], work[1], work[2], work[3], work[4]
@@ -81,13 +82,12 @@ def _unmix_row(
     for x in range(first, end):
         values[x], bends[x], edges[x] = image[row + x], ZERO, ZERO
     for axis in range(3):
-        step, deblur, restore = layout[axis], settings[axis], settings[3 + axis]
+        step, deblur, restore = layout[axis], deblurs[axis], restores[axis]
         for x in range(first, end):
             slope, bend = _differences(image, padded_mask, row + x, step)
             values[x] -= deblur * bend
             bends[x] += restore * bend
             edges[x] += slope * slope
-    outer_gain, inner_gain, scatter = settings[6], settings[7], settings[8]
     for x in range(first, end):
         outward = values[x] < middle[x]
         gap = middle[x] if outward else inner[x] - middle[x]
