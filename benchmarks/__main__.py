@@ -4,7 +4,6 @@ Without the reference scans in VOXMIX_DATA, the phantom stands in for them.
 """
 
 import argparse
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -72,11 +71,9 @@ def accuracy(tools: list[str]) -> None:
 
 
 def scaling(_: list[str]) -> None:
-    """The default method's first run, and its growth with 8 times the voxels."""
+    """The default method's growth with 8 times the voxels."""
     case = first_case()
-    with tempfile.TemporaryDirectory() as cache:
-        cold = measure.voxmix_command(case, repeats=1, NUMBA_CACHE_DIR=cache)
-    rows = [["1 mm, first run", "", f"{cold[0]:.2f}", f"{cold[1]:.0f}"]]
+    rows = []
     for name, sized in (("1 mm", case), ("0.5 mm", cases.at_half_spacing(case))):
         run = measure.run(methods.DEFAULT, sized, timed=True)
         rows.append([name, f"{run.in_process:.2f}", f"{run.whole:.2f}", f"{run.memory:.0f}"])

@@ -1,15 +1,11 @@
 """Brain extraction against its references: python -m benchmarks.extraction"""
 
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from functools import partial
 
 import numpy as np
 
-from benchmarks.cases import DATA, load
+from benchmarks.cases import load
 from benchmarks.heads import VARIANTS, Head
 from voxmix.brain.extraction.find import find_brain
 from voxmix.compute.threads import use_threads
@@ -17,7 +13,6 @@ from voxmix.metrics import dice
 
 CSF, GM_AND_WM, NOT_BRAIN = [1], [2, 3, 8], [4, 5, 6, 7]  # the last: fat, muscle, skin and skull
 COLUMNS = ("GM and WM", "CSF", "Not brain", "Reference covered", "Dice")
-RUNS = 5
 
 
 def brainweb(contrast: str) -> Head:
@@ -45,19 +40,6 @@ def scores(head: Head, mask: np.ndarray) -> dict[str, float]:
     return found
 
 
-def command_seconds(image: str) -> float:
-    """From the raw head to volumes, as a process on two threads. The first run warms the cache."""
-    seconds = []
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["-o", f"{folder}/out", "--overwrite", "--no-report", "--quiet", "--threads", "2"]
-        for _ in range(RUNS + 1):
-            start = time.perf_counter()
-            line = [sys.executable, "-m", "voxmix", "segment", str(DATA / image), *options]
-            subprocess.run(line, check=True, capture_output=True)
-            seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[1:])
-
-
 def main() -> None:
     print("| Head | Variant |", " | ".join(COLUMNS), "| Seconds |")
     print("|---" * (len(COLUMNS) + 3) + "|")
@@ -73,9 +55,6 @@ def main() -> None:
             found = scores(head, mask)
             cells = [f"{found[column]:.4f}" if column in found else "" for column in COLUMNS]
             print(f"| {name} | {variant} |", " | ".join(cells), f"| {seconds:.1f} |", flush=True)
-    print()
-    for image in ("brainweb/t1_pn3_rf20.nii.gz", "heads/philips_t1.nii.gz"):
-        print(f"voxmix segment {image}: {command_seconds(image):.2f} s")
 
 
 if __name__ == "__main__":

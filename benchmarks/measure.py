@@ -69,13 +69,13 @@ def baseline_seconds(case: Case) -> float:
     return run(BASELINE, case).whole
 
 
-def voxmix_command(case: Case, *options: str, repeats: int, **environment: str) -> list[float]:
+def voxmix_command(case: Case, *options: str, repeats: int) -> list[float]:
     """Median seconds and peak MiB of `voxmix segment --no-report`."""
     with tempfile.TemporaryDirectory() as name:
         files, mask = save(case, Path(name))
         line = ["segment", *files, *(["--mask", mask] if mask else []), "-o", f"{name}/result"]
         line += ["--no-report", "--quiet", "--overwrite", "--threads", THREADS, *options]
-        runs = [command("voxmix", *line, **environment) for _ in range(repeats)]
+        runs = [command("voxmix", *line) for _ in range(repeats)]
     return np.median(runs, axis=0).tolist()
 
 
