@@ -1,7 +1,7 @@
 """Run the steps that the CPU runs, as CUDA kernels. No other module imports CuPy.
 
 `cupyx.jit` translates a step's Python source. It knows less than numba: no slices, no tuples as
-arguments, no `*arguments`, no loop but over a `range`, and no allocation.
+arguments, no `*arguments`, no `for` but over a `range`, and no allocation.
 """
 
 import linecache

@@ -27,7 +27,7 @@ _OPTIONS: dict[str, Any] = {
 
 
 def inline(function: Function) -> Function:
-    """A scalar step that kernels call. It is compiled into them."""
+    """A step that is compiled into the kernels that call it. Python must call its `py_func`."""
     return cast(
         Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     )
