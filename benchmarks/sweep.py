@@ -1,4 +1,4 @@
-"""Every method and command on inputs of many kinds, beside the baseline. It takes half an hour.
+"""Every method and command on inputs of many kinds, beside the baseline. It takes 40 minutes.
 
 python -m benchmarks.sweep [--parts PART ...] [--methods NAME ...] [--inputs NAME ...]
 """
