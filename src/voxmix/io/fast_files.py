@@ -14,6 +14,7 @@ from voxmix.core.result import Result
 from voxmix.io.fsl import OutputType
 from voxmix.io.nifti import write_nifti
 from voxmix.io.staging import staged_folder
+from voxmix.model.labels import labels_of
 
 _PURE = 0.9  # least fraction of a voxel that counts as one class
 
@@ -52,8 +53,8 @@ def write_fast_files(
         if wanted.partial_volumes:
             makers[f"pve_{k}"] = values.view
     if wanted.partial_volumes:
+        makers["pveseg"] = partial(labels_of, fit.maps, result.region)
         planes = fit.maps.swapaxes(0, 1)  # one at a time, to stay in cache
-        makers["pveseg"] = lambda: np.array([_which_largest(p) + 1 for p in planes]) * result.region
         makers["mixeltype"] = lambda: np.array([mixel_types(p) for p in planes]) * result.region
     for channel in range(len(result.values)):
         number = f"_{channel + 1}" if len(result.values) > 1 else ""
