@@ -39,13 +39,18 @@ class Run:
 
 
 def command(module: str, *arguments: object, **environment: str) -> list[float]:
-    """Run `python -m module`. Gives its seconds and peak MiB, after a peer's own timing."""
+    """Run `python -m module`. Gives its seconds and peak MiB."""
+    return _last_numbers(2, module, *arguments, **environment)
+
+
+def _last_numbers(count: int, module: str, *arguments: object, **environment: str) -> list[float]:
+    """Of what the module prints, followed by its seconds and peak MiB."""
     line = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", module, *map(str, arguments)]
     limits = dict.fromkeys(_LIMITS, str(THREADS))
     done = subprocess.run(line, env=os.environ | limits | environment, capture_output=True)
     if done.returncode not in (0, 3):  # a result that fails its checks still has a score
         raise SystemExit(done.stderr.decode())
-    return list(map(float, done.stdout.split()[-3 if "peer" in module else -2 :]))
+    return list(map(float, done.stdout.split()[-count:]))
 
 
 def save(case: Case, folder: Path) -> tuple[list[Path], Path | None]:
@@ -83,7 +88,8 @@ def peer_command(
     peer: str, classes: int, folder: Path, mask: Path | None, files: Sequence[Path]
 ) -> list[float]:
     """Seconds in process, seconds as a command, and peak MiB."""
-    return command("benchmarks.peer_command", peer, classes, folder, mask or "nonzero", *files)
+    arguments = peer, classes, folder, mask or "nonzero", *files
+    return _last_numbers(3, "benchmarks.peer_command", *arguments)
 
 
 def _run_peer(peer: str, case: Case) -> Run:

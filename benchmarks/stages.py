@@ -88,8 +88,7 @@ def _copy(start: int, stop: int, source: np.ndarray, target: np.ndarray) -> None
 
 
 def column(file: Path, rate: float) -> list[str]:
-    stored = nibabel.load(file)
-    image = nibabel.Nifti1Image(np.asanyarray(stored.dataobj), stored.affine)
+    image = unseen.loaded(file)
     runs, (box, *_) = zip(*(stage_seconds(image) for _ in range(RUNS)), strict=True)
     floors = {s: (a * image.dataobj.size + b * box) / rate for s, (_, a, b) in STAGES.items()}
     floors["All"] = sum(floors.values())

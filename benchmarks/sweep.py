@@ -12,9 +12,6 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
-import nibabel
-import numpy as np
-
 import voxmix
 from benchmarks import measure, unseen
 from benchmarks.peers import BASELINE
@@ -118,7 +115,7 @@ class Sweep:
         return measure.peer_command(BASELINE, job.classes or 3, folder, job.peer_mask, files)
 
     def _in_python(self, method: str | None, job: unseen.Job) -> float:
-        images = [file if file.is_dir() else _loaded(file) for file in job.files]
+        images = [file if file.is_dir() else unseen.loaded(file) for file in job.files]
         mask = "nonzero" if job.classes else None
         start = time.perf_counter()
         result = voxmix.segment(images, mask, method, classes=job.classes, threads=measure.THREADS)
@@ -139,12 +136,6 @@ class Sweep:
 def _cell(seconds: float, theirs: float) -> str:
     ratio = theirs / seconds
     return f"{seconds:.{2 if seconds < 10 else 1}f} ({ratio:.{0 if ratio >= 10 else 1}f}x)"
-
-
-@cache
-def _loaded(file: Path) -> nibabel.Nifti1Image:
-    image = nibabel.load(file)
-    return nibabel.Nifti1Image(np.asanyarray(image.dataobj), image.affine)
 
 
 def _bids_folder(folder: Path, scan: Path, subjects: int) -> Path:

@@ -1,6 +1,7 @@
 """Inputs of many kinds and sizes, none of which voxmix's speed was first tuned to."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import nibabel
@@ -48,6 +49,13 @@ def jobs(folder: Path) -> dict[str, Job]:
             peer_mask=heads / "philips_mask.nii.gz",
         ),
     }
+
+
+@cache
+def loaded(file: Path) -> nibabel.Nifti1Image:
+    """An image whose voxels are in memory, so that reading them is not timed."""
+    image = nibabel.load(file)
+    return nibabel.Nifti1Image(np.asanyarray(image.dataobj), image.affine)
 
 
 def _averaged(image: np.ndarray, *factors: int) -> np.ndarray:
